@@ -1,0 +1,3 @@
+"""The I/O shell."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,168 @@
+"""JSON Schema for both hops: validation, and the types that a schema allows at each place in a value.
+
+A schema may come from any client, so it is compiled offline, with linear-time patterns, and within size limits.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import jsonschema_rs
+
+MAX_SCHEMA_BYTES = 256 << 10
+MAX_BRANCHES = 10_000
+ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
+
+_TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
+_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1 << 20)
+_UNIONS = ("anyOf", "oneOf")
+
+
+class SchemaError(ValueError):
+    """A schema that cannot be used."""
+
+
+class Schema:
+    def __init__(self, text: bytes) -> None:
+        if len(text) > MAX_SCHEMA_BYTES:
+            raise SchemaError(f"it is larger than {MAX_SCHEMA_BYTES} bytes")
+        try:
+            root = json.loads(text)
+            if not isinstance(root, dict | bool):
+                raise ValueError("it is not a JSON object")
+            _limit_branches(root)
+            self._validator = jsonschema_rs.JsonTextValidator(
+                root,
+                offline=True,
+                mask="the value",
+                pattern_options=_PATTERNS,
+                validate_formats=False,
+            )
+        except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+            raise SchemaError(str(error).partition("\n")[0][:200]) from error
+        self.shape = Shape(root, root)
+
+    def violation(self, value: bytes) -> str | None:
+        """What is wrong with the JSON text `value` and where, without quoting values; None if it passes."""
+        try:
+            if not self._validator.is_valid(value):
+                self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            where = "/".join(map(str, error.instance_path))
+            return f"at /{where:.120}: {error.message:.200}"
+        except ValueError:  # the validator cannot read a lone surrogate, so judge it as some other character
+            masked = value.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
+            return self.violation(masked) if masked != value else "it is not JSON"
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """What a schema allows at one place, through `$ref`, `allOf`, `anyOf` and `oneOf`. It errs towards allowing."""
+
+    node: Any = True
+    root: Any = True
+
+    @property
+    def types(self) -> frozenset[str]:
+        """The JSON types allowed here. "number" brings "integer" with it."""
+        return self._types(self.node, ())
+
+    @property
+    def properties(self) -> list[str]:
+        """The names that any branch declares."""
+        return list(dict.fromkeys(name for node in self._branches(self.node, ()) for name in _map(node, "properties")))
+
+    def member(self, name: str) -> "Shape":
+        """The shape of an object's value for `name`."""
+        branches = list(self._branches(self.node, ()))
+        declared = [node["properties"][name] for node in branches if name in _map(node, "properties")]
+        rest = (_map(node, "additionalProperties") for node in branches if "patternProperties" not in node)
+        return self._either(declared or filter(None, rest))
+
+    def item(self, index: int) -> "Shape":
+        """The shape of an array's value at `index`."""
+        found: list[Any] = []
+        for node in self._branches(self.node, ()):
+            leading = _list(node, "prefixItems") or _list(node, "items")
+            found += leading[index : index + 1] or filter(None, [_map(node, "items")])
+        return self._either(found)
+
+    def _either(self, nodes: Iterable[Any]) -> "Shape":
+        choices = list(nodes) or [True]
+        return Shape(choices[0] if len(choices) == 1 else {"anyOf": choices}, self.root)
+
+    def _branches(self, node: Any, path: tuple[int, ...]) -> Iterator[dict[str, Any]]:
+        if isinstance(node, dict) and id(node) not in path:
+            yield node
+            for branch in _in_place(node, self.root):
+                yield from self._branches(branch, (*path, id(node)))
+
+    def _types(self, node: Any, path: tuple[int, ...]) -> frozenset[str]:
+        if not isinstance(node, dict) or id(node) in path:
+            return frozenset() if node is False else ANY_TYPE
+        path, types = (*path, id(node)), ANY_TYPE
+        if named := [node["type"]] if isinstance(node.get("type"), str) else _list(node, "type"):
+            types &= _widen(named)
+        if values := [node["const"]] if "const" in node else _list(node, "enum"):
+            types &= _widen([_TYPE_NAMES.get(type(value), "object") for value in values])
+        for part in (_target(node, self.root), *_list(node, "allOf")):
+            types &= self._types(part, path)
+        for union in filter(None, (_list(node, keyword) for keyword in _UNIONS)):
+            types &= frozenset().union(*(self._types(branch, path) for branch in union))
+        return types
+
+
+def _widen(names: list[Any]) -> frozenset[str]:
+    return frozenset(map(str, [*names, "integer"] if "number" in names else names))
+
+
+def _list(node: dict[str, Any], keyword: str) -> list[Any]:
+    return value if isinstance(value := node.get(keyword), list) else []
+
+
+def _map(node: dict[str, Any], keyword: str) -> dict[str, Any]:
+    return value if isinstance(value := node.get(keyword), dict) else {}
+
+
+def _target(node: dict[str, Any], root: Any) -> Any:
+    """What the node's `$ref` points at, if that is a JSON pointer into this schema; else anything."""
+    reference = node.get("$ref")
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return True
+    try:
+        for step in unquote(reference).split("/")[1:]:
+            root = root[int(step)] if isinstance(root, list) else root[step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return True
+    return root
+
+
+def _in_place(node: dict[str, Any], root: Any) -> list[Any]:
+    """The subschemas that apply to the same value as `node`."""
+    return [_target(node, root), *(branch for keyword in ("allOf", *_UNIONS) for branch in _list(node, keyword))]
+
+
+def _limit_branches(root: Any) -> None:
+    """A few lines of `$ref` inside `allOf` can stand for billions of checks of one value."""
+    weights: dict[int, int | None] = {}
+
+    def weight(node: Any) -> int:
+        if not isinstance(node, dict):
+            return 0
+        if id(node) not in weights:
+            weights[id(node)] = None
+            conditions = [node.get(keyword) for keyword in ("not", "if", "then", "else")]
+            weights[id(node)] = 1 + sum(map(weight, _in_place(node, root) + conditions))
+        if (total := weights[id(node)]) is None:
+            raise ValueError("a $ref leads back to itself")
+        return total
+
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if weight(node) > MAX_BRANCHES:
+            raise ValueError(f"one value would be checked against more than {MAX_BRANCHES} branches")
+        pending += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()

@@ -1,0 +1,22 @@
+import contextlib
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import Sidecar, Upstream
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def sidecar():
+    """Starts sidecars with the given settings, and ends them after the test."""
+    with contextlib.ExitStack() as running:
+        yield lambda **settings: running.enter_context(Sidecar(**settings))
