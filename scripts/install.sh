@@ -2,6 +2,8 @@
 # Installs the outside programs that the longer checks need, unless they are there already.
 #   scripts/install.sh apt PACKAGE...                  Debian packages
 #   scripts/install.sh conda PROGRAM[,PROGRAM] SPEC... conda-forge packages, linked into .cache/bin
+#                                                      (PROGRAM@TAG links a second version under that name)
+#   scripts/install.sh pip NAME SPEC...                PyPI packages, in their own environment .cache/pip/NAME
 set -euo pipefail
 cache=$(cd "$(dirname "$0")/.." && pwd)/.cache
 
@@ -29,8 +31,16 @@ from_conda() {
   micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "${@:2}"
   mkdir -p "$cache/bin"
   for program in "${programs[@]}"; do
-    ln -sf "$prefix/bin/$program" "$cache/bin/$program"
+    ln -sf "$prefix/bin/${program%@*}" "$cache/bin/$program"
   done
+}
+
+from_pip() {
+  local prefix=$cache/pip/$1
+  [ ! -e "$prefix/.installed" ] || return 0
+  python3 -m venv "$prefix"
+  "$prefix/bin/pip" install -q "${@:2}"
+  touch "$prefix/.installed"
 }
 
 "from_$1" "${@:2}"
