@@ -1,0 +1,5 @@
+# Calls every tool with the settings that the next pods will have. You supply the image and the ConfigMap.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - job.yaml

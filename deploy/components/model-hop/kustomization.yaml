@@ -1,0 +1,19 @@
+# Opens the model hop on port 8090. The settings must have QWEN_MODEL_URL. No traffic moves until model-service.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: Deployment, labelSelector: qwen-sidecar=enabled}
+    patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata:
+        name: any
+      spec:
+        template:
+          spec:
+            initContainers:
+              - name: qwen-sidecar
+                env:
+                  - {name: QWEN_MODEL_LISTEN, value: "0.0.0.0:8090"}
+                ports:
+                  - {name: qwen-model, containerPort: 8090}

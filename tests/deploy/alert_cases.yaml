@@ -1,0 +1,123 @@
+# For `promtool test rules`. Each alert has a case that fires and one that must not.
+rule_files: [qwen-sidecar.rules.yaml]
+tests:
+  - name: one parse error fires at once and clears after five minutes
+    interval: 1m
+    input_series:
+      - series: qwen_tool_parse_errors_total{namespace="n", pod="a", tool="search", reason="invalid_json"}
+        values: 0x9 1x20
+    alert_rule_test:
+      - {alertname: QwenToolParseErrors, eval_time: 9m}
+      - alertname: QwenToolParseErrors
+        eval_time: 10m
+        exp_alerts: &parse_error
+          - exp_labels: {severity: critical, namespace: "n", tool: search, reason: invalid_json}
+            exp_annotations:
+              summary: "Output of the tool search could not be delivered: invalid_json"
+              runbook: docs/runbook.md#qwentoolparseerrors
+      - {alertname: QwenToolParseErrors, eval_time: 16m}
+
+  - name: a parse error from before a new pod's first scrape fires
+    interval: 1m
+    input_series:
+      - series: qwen_tool_parse_errors_total{namespace="n", pod="a", tool="search", reason="invalid_json"}
+        values: _x10 3x20
+    alert_rule_test:
+      - {alertname: QwenToolParseErrors, eval_time: 11m, exp_alerts: *parse_error}
+      - {alertname: QwenToolParseErrors, eval_time: 17m}
+
+  - name: old parse errors do not fire again after a gap in scraping
+    interval: 1m
+    input_series:
+      - series: qwen_tool_parse_errors_total{namespace="n", pod="a", tool="search", reason="invalid_json"}
+        values: 3x9 stale _x10 3x10
+    alert_rule_test:
+      - {alertname: QwenToolParseErrors, eval_time: 23m}
+
+  - name: upstream errors fire above one call in twenty
+    interval: 1m
+    input_series:
+      - {series: 'qwen_tool_requests_total{namespace="n", tool="search", verdict="valid"}', values: 0+90x20}
+      - {series: 'qwen_tool_requests_total{namespace="n", tool="search", verdict="failed"}', values: 0+10x20}
+      - {series: 'qwen_tool_upstream_errors_total{namespace="n", tool="search", reason="timeout"}', values: 0+10x20}
+      - {series: 'qwen_tool_requests_total{namespace="n", tool="rarely", verdict="valid"}', values: 0+99x20}
+      - {series: 'qwen_tool_requests_total{namespace="n", tool="rarely", verdict="failed"}', values: 0+1x20}
+      - {series: 'qwen_tool_upstream_errors_total{namespace="n", tool="rarely", reason="timeout"}', values: 0+1x20}
+      - {series: 'qwen_tool_requests_total{namespace="n", tool="idle", verdict="valid"}', values: 0x20}
+      - {series: 'qwen_tool_upstream_errors_total{namespace="n", tool="idle", reason="timeout"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: QwenToolUpstreamErrors, eval_time: 4m}
+      - alertname: QwenToolUpstreamErrors
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", tool: search}
+            exp_annotations:
+              summary: 10% of calls to the tool search fail
+              runbook: docs/runbook.md#qwentoolupstreamerrors
+
+  - name: version skew fires when it outlasts a rollout, even if the pods change
+    interval: 1m
+    input_series:
+      - {series: 'qwen_tool_version_skew{namespace="n", pod="a", tool="search"}', values: 1x30 stale}
+      - {series: 'qwen_tool_version_skew{namespace="n", pod="b", tool="search"}', values: _x25 1x50}
+      - {series: 'qwen_tool_version_skew{namespace="n", pod="b", tool="finished"}', values: 1x40 0x40}
+    alert_rule_test:
+      - {alertname: QwenToolVersionSkew, eval_time: 40m}
+      - alertname: QwenToolVersionSkew
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: "n", tool: search}
+            exp_annotations:
+              summary: The tool search and some pods have been on different versions for an hour
+              runbook: docs/runbook.md#qwentoolversionskew
+
+  - name: model faults fire when frequent, but not a client's, rare ones or those of a quiet server
+    interval: 1m
+    input_series:
+      - {series: 'qwen_model_replies_total{namespace="n", api="chat", verdict="valid"}', values: 0+80x30}
+      - {series: 'qwen_model_replies_total{namespace="n", api="chat", verdict="repaired"}', values: 0+20x30}
+      - {series: 'qwen_model_faults_total{namespace="n", reason="markup_in_content", origin="server"}', values: 0+20x30}
+      - {series: 'qwen_model_faults_total{namespace="n", reason="client_gone", origin="client"}', values: 0+50x30}
+      - {series: 'qwen_model_faults_total{namespace="n", reason="tool_name", origin="model"}', values: 0+2x30}
+      - {series: 'qwen_model_replies_total{namespace="quiet", api="chat", verdict="repaired"}', values: 0+0.2x30}
+      - {series: 'qwen_model_faults_total{namespace="quiet", reason="tool_name", origin="model"}', values: 0+0.2x30}
+    alert_rule_test:
+      - {alertname: QwenModelFaults, eval_time: 9m}
+      - alertname: QwenModelFaults
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: "n", reason: markup_in_content, origin: server}
+            exp_annotations:
+              summary: 20% of model replies have the fault markup_in_content
+              runbook: docs/runbook.md#qwenmodelfaults
+
+  - name: a sidecar that stays down fires, and one that is starting does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="qwen-sidecar", pod="a"}', values: 0x10}
+      - {series: 'up{job="qwen-sidecar", pod="starting"}', values: 0x2 1x8}
+      - {series: 'up{job="other", pod="b"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: QwenSidecarDown, eval_time: 2m}
+      - alertname: QwenSidecarDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: qwen-sidecar, pod: a}
+            exp_annotations:
+              summary: The sidecar in a cannot be scraped
+              runbook: docs/runbook.md#qwensidecardown
+
+  - name: absent metrics fire when the last sidecar is gone
+    interval: 1m
+    input_series:
+      - {series: 'qwen_sidecar_build_info{pod="a"}', values: 1x2 stale}
+      - {series: 'qwen_sidecar_build_info{pod="b"}', values: 1x10 stale}
+    alert_rule_test:
+      - {alertname: QwenSidecarMetricsAbsent, eval_time: 10m}
+      - alertname: QwenSidecarMetricsAbsent
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No sidecar reports metrics, so no alert about tools or the model can fire
+              runbook: docs/runbook.md#qwensidecarmetricsabsent

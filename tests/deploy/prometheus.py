@@ -1,0 +1,59 @@
+"""A real Prometheus on loopback, with the shipped alerts."""
+
+import contextlib
+import json
+import re
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from tests.deploy.manifests import DEPLOY
+from tests.deploy.processes import output_of, server
+from tests.harness import call, free_port
+
+MONITORING = DEPLOY / "monitoring"
+
+
+def write_rules(folder):
+    """Makes the plain rule file with the very command that scrape-config.yaml gives."""
+    program, name = re.search(
+        r"sed '(.+)' alerts.yaml > (\S+)", (MONITORING / "scrape-config.yaml").read_text()
+    ).groups()
+    (folder / name).write_text(output_of("sed", program, MONITORING / "alerts.yaml"))
+    return folder / name
+
+
+@dataclass
+class Prometheus:
+    address: str
+
+    def get(self, route, **parameters):
+        answer = call(self.address, "GET", f"/api/v1/{route}?{urlencode(parameters)}").json
+        assert answer["status"] == "success", (parameters, answer)
+        return answer["data"]
+
+    def query(self, expression):
+        """The labels and value of each series."""
+        return [(row["metric"], float(row["value"][1])) for row in self.get("query", query=expression)["result"]]
+
+    def total(self, expression):
+        return sum(value for _, value in self.query(expression))
+
+
+@contextlib.contextmanager
+def prometheus(folder, scrape_config, program="prometheus"):
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(write_rules(folder))],
+        "scrape_configs": [scrape_config],
+    }
+    (folder / "prometheus.yaml").write_text(json.dumps(config))
+    address = f"127.0.0.1:{free_port()}"
+    with server(
+        program,
+        f"--config.file={folder / 'prometheus.yaml'}",
+        f"--storage.tsdb.path={folder / 'series'}",
+        f"--web.listen-address={address}",
+        log=folder / "prometheus.log",
+        ready=lambda: call(address, "GET", "/-/ready").status == 200,
+    ):
+        yield Prometheus(address)

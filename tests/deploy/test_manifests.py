@@ -1,0 +1,130 @@
+"""A real API server accepts what deploy/ renders to, and the parts of each variant agree with each other."""
+
+import os
+import re
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+
+from tests.deploy.manifests import DEPLOY, EXAMPLES, ROOT, VARIANTS, container_of, only, pod_of, render, variables_of
+
+
+@pytest.mark.parametrize("name", [*VARIANTS, "canary"])
+def test_example_and_its_pod_are_accepted_at_the_restricted_level(api, name):
+    objects = render(EXAMPLES / name)
+    assert api.complaints([*objects, pod_of(objects)]) == ""
+
+
+def test_monitoring_is_accepted(api):
+    assert api.complaints(render(DEPLOY / "monitoring")) == ""
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"restartPolicy": None}, "livenessProbe: Forbidden"),
+        ({"securityContext": {}}, "violates PodSecurity"),
+        ({"readynessProbe": {}}, "unknown field"),
+        ({"ports": [{"name": "qwen-sidecar-metrics", "containerPort": 9464}]}, "no more than 15 characters"),
+    ],
+)
+def test_faulty_sidecar_is_refused(api, change, complaint):
+    objects = render(EXAMPLES / "complete")
+    container_of(objects, "qwen-sidecar").update(change)
+    assert complaint in api.complaints([pod_of(objects)])
+
+
+def test_faulty_pod_monitor_is_refused(api):
+    monitor = only(render(DEPLOY / "monitoring"), "PodMonitor")
+    monitor["spec"]["podMetricsEndpoints"][0]["relabelings"][0]["target_label"] = "job"
+    assert "unknown field" in api.complaints([monitor])
+
+
+def test_old_cluster_accepts_its_variant(old_api):
+    objects = render(EXAMPLES / "before-1.29")
+    assert old_api.complaints([*objects, pod_of(objects)]) == ""
+
+
+def test_old_cluster_refuses_a_native_sidecar(old_api):
+    assert "restartPolicy" in old_api.complaints(render(EXAMPLES / "complete"))
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_ports_agree(name):
+    objects = render(EXAMPLES / name)
+    settings = variables_of(objects, "qwen-sidecar")
+    local = settings.get("QWEN_LISTEN", "127.0.0.1:8080")
+    assert variables_of(objects, "model")["QWEN_SIDECAR_URL"] == f"http://{local}"
+
+    model_port = container_of(objects, "model")["ports"][0]["containerPort"]
+    assert urlsplit(settings["QWEN_MODEL_URL"]).port == model_port
+    assert not local.endswith(f":{model_port}")
+
+    target = only(objects, "Service")["spec"]["ports"][0]["targetPort"]
+    assert target == "http" or settings["QWEN_MODEL_LISTEN"] == f"0.0.0.0:{target}"
+    allowed = {port["port"] for rule in only(objects, "NetworkPolicy")["spec"]["ingress"] for port in rule["ports"]}
+    assert {target, container_of(objects, "qwen-sidecar")["ports"][-1]["containerPort"]} <= allowed
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_pod_monitor_finds_the_sidecar(name):
+    objects, monitor = render(EXAMPLES / name), only(render(DEPLOY / "monitoring"), "PodMonitor")["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= pod_of(objects)["metadata"]["labels"].items()
+    port = {"name": monitor["podMetricsEndpoints"][0]["port"], "containerPort": 9464}
+    assert port in container_of(objects, "qwen-sidecar")["ports"]
+
+
+def existing_application(folder):
+    """Manifests with hooks, variables and containers of their own, and a Deployment that wants no sidecar."""
+    objects = [item for item in render(EXAMPLES / "complete") if item["kind"] == "Service"]
+    ours, other = (yaml.safe_load((EXAMPLES / "app/deployment.yaml").read_text()) for _ in range(2))
+    other["metadata"] = {"name": "bystander"}
+    spec = ours["spec"]["template"]["spec"]
+    plain = {key: spec["containers"][0][key] for key in ("image", "securityContext")}
+    spec["initContainers"] = [plain | {"name": "weights"}]
+    spec["containers"].append(plain | {"name": "logs"})
+    spec["containers"][0] |= {
+        "name": "vllm",
+        "env": [{"name": "KEPT", "value": "yes"}],
+        "lifecycle": {"postStart": {"exec": {"command": ["true"]}}},
+    }
+    (folder / "app.yaml").write_text(yaml.safe_dump_all([*objects, ours, other]))
+    return other
+
+
+def overlay_from_the_guide(folder, more_components=()):
+    guide = (ROOT / "docs/deployment.md").read_text()
+    overlay = yaml.safe_load(re.search(r"```yaml\n(# kustomization.yaml\n.*?)```", guide, re.DOTALL)[1])
+    components = [path.partition("deploy/")[2] for path in overlay["components"]] + list(more_components)
+    overlay |= {
+        "namespace": "qwen-example",
+        "resources": ["app.yaml"],
+        "components": [os.path.relpath(DEPLOY / path, folder) for path in components],
+    }
+    (folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        [],
+        ["wrapper", "components/other-port", "components/model-hop", "components/model-service"],
+        ["wrapper", "components/other-port", "components/model-hop", "components/before-1.29"],
+        ["components/no-shell", "components/other-port"],
+    ],
+)
+def test_guide_adds_the_sidecar_and_keeps_the_rest(api, tmp_path, more):
+    bystander = existing_application(tmp_path)
+    overlay_from_the_guide(tmp_path, more)
+    objects = render(tmp_path)
+    assert api.complaints(objects) == ""
+
+    (after,) = (item for item in objects if item["metadata"]["name"] == "bystander")
+    assert after["spec"] == bystander["spec"]
+    objects.remove(after)
+    assert pod_of(objects)["spec"]["containers"][0]["name"] == "vllm"
+    assert set(container_of(objects, "vllm")["lifecycle"]) == {"postStart", "preStop"}
+    assert set(variables_of(objects, "vllm")) == {"KEPT", "QWEN_SIDECAR_URL"}
+    assert set(container_of(objects, "logs")) == set(container_of(objects, "weights"))
+    assert "QWEN_OUTPUT_FORMAT" in variables_of(objects, "qwen-sidecar")
