@@ -34,9 +34,12 @@ class Literal:
     non_finite: bool  # a `nan` or `inf` in it became the string "NaN", "Infinity" or "-Infinity"
 
 
-def read(text: str, start: int = 0) -> Literal:
-    """The literal that begins at `start`. Raises `JsonError`. Callers keep `text` within `MAX_CHARACTERS`."""
-    reader = _Reader(text, start)
+def read(text: str, start: int = 0, *, wrapped_strings: bool = True) -> Literal:
+    """The literal that begins at `start`. Raises `JsonError`. Callers keep `text` within `MAX_CHARACTERS`.
+
+    `wrapped_strings` joins strings on adjacent lines. Where pprint cannot be the writer, they lack a comma instead.
+    """
+    reader = _Reader(text, start, wrapped_strings)
     return Literal(reader.value(0), reader.at, reader.non_finite)
 
 
@@ -44,6 +47,7 @@ def read(text: str, start: int = 0) -> Literal:
 class _Reader:
     text: str
     at: int
+    wrapped_strings: bool
     non_finite: bool = False
 
     def value(self, depth: int) -> Any:
@@ -90,7 +94,7 @@ class _Reader:
         while True:
             lines.append(_ESCAPE.sub(self._unescape, line[1][1:-1]))
             self.at = line.end()
-            gap = _NEXT_LINE_OF_STRING.match(self.text, self.at)
+            gap = _NEXT_LINE_OF_STRING.match(self.text, self.at) if self.wrapped_strings else None
             if not (following := gap and _STRING.match(self.text, gap.end())):
                 return "".join(lines)
             line = following

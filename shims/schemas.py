@@ -53,9 +53,15 @@ class Schema:
             where = "/".join(map(str, error.instance_path))
             return f"at /{where:.120}: {error.message:.200}"
         except ValueError:  # the validator cannot read a lone surrogate, so judge it as some other character
-            masked = value.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
-            return self.violation(masked) if masked != value else "it is not JSON"
+            return self.violation(masked) if (masked := _mask(value)) != value else "it is not JSON"
         return None
+
+    def failing_paths(self, value: bytes) -> set[tuple[str, ...]]:
+        """The keys and indices that lead to each failure in the JSON text `value`."""
+        try:
+            return {tuple(map(str, error.instance_path)) for error in self._validator.iter_errors(value)}
+        except ValueError:
+            return self.failing_paths(masked) if (masked := _mask(value)) != value else set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +119,10 @@ class Shape:
         for union in filter(None, (_list(node, keyword) for keyword in _UNIONS)):
             types &= frozenset().union(*(self._types(branch, path) for branch in union))
         return types
+
+
+def _mask(value: bytes) -> bytes:
+    return value.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
 
 
 def _widen(names: list[Any]) -> frozenset[str]:

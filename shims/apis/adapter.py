@@ -1,0 +1,107 @@
+"""What each API provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shims import jsontext
+from shims.apis.request import Request
+from shims.apis.wire import Json, string
+from shims.calls import Offer, Policy
+from shims.faults import Fault, ModelReason
+
+MAX_CALLS = 4096  # or items, in one choice
+MAX_FAULTS_OF_A_REASON = 16
+MAX_PIECE_BYTES = 16 << 10
+
+
+class Broken(Exception):
+    """The reply is of no use from here on. `event` is the server's own error, if it sent one."""
+
+    def __init__(self, fault: Fault, event: Json | None = None) -> None:
+        super().__init__(fault.message)
+        self.fault, self.event = fault, event
+
+
+def limit_calls(count: int) -> None:
+    if count >= MAX_CALLS:
+        raise Broken(Fault(ModelReason.TOO_LARGE, f"the reply has more than {MAX_CALLS} calls or items"))
+
+
+class Faults(list[Fault]):
+    def report(self, reason: ModelReason, message: str) -> None:
+        if sum(fault.reason is reason for fault in self) < MAX_FAULTS_OF_A_REASON:
+            self.append(Fault(reason, message))
+
+
+class Adapter(ABC):
+    """Takes one reply: either `whole`, or `read` for each event and then `settle` and `conclude`, or `fail`."""
+
+    ends_with_done: ClassVar[bool] = False  # `[DONE]` completes a reply
+
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
+        self.offer, self.policy, self.faults, self.seed = offer, policy, faults, seed
+        self.model = self.fingerprint = ""
+        self.held_bytes = 0
+        self.over = False  # the event that ends the stream has come
+
+    def identify(self, reply: Json) -> None:
+        """Notes who wrote the reply, from the object that has its `id`."""
+        self.model = string(reply.get("model")) or self.model
+        self.fingerprint = string(reply.get("system_fingerprint")) or self.fingerprint
+        self.seed += string(reply.get("id"))
+
+    @abstractmethod
+    def whole(self, reply: Json) -> bool:
+        """Judges `reply` and repairs it in place. True if it changed."""
+
+    @abstractmethod
+    def read(self, event: bytes, data: Json) -> bytes:
+        """Takes an event, whose `data` is empty if it has no JSON object. Returns what to send now."""
+
+    @property
+    @abstractmethod
+    def holding(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def complete(self) -> bool:
+        """Whether the server has said how the reply finished."""
+
+    @abstractmethod
+    def heartbeat(self) -> bytes: ...
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Has the judge settle the reply, so that the faults are final."""
+
+    @abstractmethod
+    def conclude(self, note: Json, done: bytes) -> bytes:
+        """The rest of a settled stream. `note` holds the verdict, if any, and `done` the server's `[DONE]` event."""
+
+    @abstractmethod
+    def fail(self, broken: Broken, note: Json) -> bytes:
+        """The held text without the calls, and then an error event."""
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    name: str
+    read_request: Callable[[bytes], Request]
+    adapter: type[Adapter]
+    error: Callable[[Fault], Json]
+
+    def error_body(self, fault: Fault) -> bytes:
+        return jsontext.dumps(self.error(fault))
+
+
+def openai_error(fault: Fault) -> Json:
+    kind = "invalid_request_error" if fault.reason.status < 500 else "server_error"
+    return {"error": {"message": fault.message, "type": kind, "param": None, "code": fault.reason.code}}
+
+
+def in_pieces(arguments: str) -> list[str]:
+    """Pieces that stay under 16 KiB on the wire, where a character takes six bytes at most."""
+    size = MAX_PIECE_BYTES // 6
+    return [arguments[at : at + size] for at in range(0, len(arguments), size)]

@@ -1,0 +1,115 @@
+"""Puts a choice's calls together from their deltas, however the server numbered and named those."""
+
+from dataclasses import dataclass, field
+
+from shims import jsontext
+from shims.apis.adapter import limit_calls
+from shims.apis.wire import Json, integer, mapping, string
+from shims.calls import Call, Offer, syntax
+
+# A call's type is also the key of its body, in which this field is streamed.
+_STREAMED = {"function": "arguments", "custom": "input"}
+
+
+@dataclass(slots=True)
+class Draft:
+    kind: str
+    id: str
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    length: int = 0
+    restarts: set[int] = field(default_factory=set)  # offsets at which the name came again, without an id
+    entry: Json = field(default_factory=dict)  # all its fields, for the sake of the unknown ones
+    body: Json = field(default_factory=dict)
+
+
+class Assembly:
+    """`flaw` says how the deltas were out of shape, if they were."""
+
+    def __init__(self, offer: Offer) -> None:
+        self.drafts: list[Draft] = []
+        self.flaw = ""
+        self._offer = offer
+        self._by_index: dict[int | None, Draft] = {}
+        self._by_id: dict[str, Draft] = {}
+
+    def add(self, entry: Json, whole: bool) -> None:
+        """Takes one entry of `tool_calls`, which in a whole reply is always a call of its own."""
+        kind = "custom" if entry.get("custom") else "function"
+        body = mapping(entry.get(kind))
+        index = len(self.drafts) if whole else integer(entry.get("index"))
+        id, name, text = string(entry.get("id")), string(body.get("name")), body.get(_STREAMED[kind])
+        if not isinstance(text, str):
+            self._expect(text is None, "arguments are not a string")
+            text = "" if text is None else jsontext.dumps(text).decode()
+
+        draft = None if whole else self._continued(index, id, name, text)
+        if draft is None:
+            limit_calls(len(self.drafts))
+            self._expect(index == len(self.drafts), "indices do not count up from 0")
+            self._expect(bool(id and name) and entry.get("type") == kind, "a call begins without its id, type or name")
+            self.drafts.append(draft := Draft(kind, id))
+        else:
+            self._expect(self._by_index.get(index) is draft, "a call's index changes")
+            bare = entry.get("id") is None and body.get("name") is None and entry.get("type") in (None, draft.kind)
+            self._expect(bare, "a call's id, type or name comes again, or comes empty")
+            if name and not id:
+                draft.restarts.add(draft.length)
+
+        draft.id = draft.id or id
+        draft.name = name if name.startswith(draft.name) else draft.name + name
+        draft.pieces.append(text)
+        draft.length += len(text)
+        draft.entry, draft.body = entry | draft.entry, body | draft.body
+        self._by_index[index] = self._by_index[None] = self._by_id[draft.id] = draft
+
+    def calls(self) -> list[Call]:
+        return [
+            Call(draft.name, arguments, "" if n else draft.id, opaque=draft.kind != "function", source=draft)
+            for draft in self.drafts
+            for n, arguments in enumerate(_arguments(draft))
+        ]
+
+    def _continued(self, index: int | None, id: str, name: str, text: str) -> Draft | None:
+        """The call that a delta goes on with; None if it begins one."""
+        draft = self._by_index.get(index)
+        if id and id in self._by_id and (index is None or (draft is None and not name)):
+            draft = self._by_id[id]
+        if draft is None or not name or not draft.name:
+            return draft
+        new_id = id and draft.id and id != draft.id
+        if name == draft.name:  # some servers make up an id for every delta
+            return None if new_id and text.lstrip()[:1] in ("", "{") else draft
+        name_goes_on = not new_id and not draft.length and self._offer.resolve(draft.name) is None
+        return draft if name_goes_on and len(draft.name) < 256 else None
+
+    def _expect(self, condition: bool, flaw: str) -> None:
+        if not condition and not self.flaw:
+            self.flaw = flaw
+
+
+def write_call(call: Call, **more: int) -> Json:
+    """The entry of `tool_calls` for `call`."""
+    draft: Draft = call.source or Draft("function", call.id)
+    body = draft.body | {"name": call.name, _STREAMED[draft.kind]: call.arguments}
+    unknown = {key: value for key, value in draft.entry.items() if key != "index"}
+    return more | unknown | {"id": call.id, "type": draft.kind, draft.kind: body}
+
+
+def write_deltas(call: Call, index: int, pieces: list[str]) -> list[Json]:
+    """A head, and then one entry for each piece of the arguments."""
+    head = write_call(call, index=index)
+    kind = head["type"]
+    head[kind][_STREAMED[kind]] = ""
+    return [head, *({"index": index, kind: {_STREAMED[kind]: piece}} for piece in pieces)]
+
+
+def _arguments(draft: Draft) -> list[str]:
+    """Calls to one tool with no id and one index can only be told apart by their objects."""
+    text = "".join(draft.pieces)
+    if draft.restarts and text.count("{") <= syntax.MAX_BRACES:
+        spans = list(syntax.objects(text))
+        texts = [text[start:end] for start, end in spans]
+        if len(set(texts)) > 1 and spans[-1][1] == len(text) and all(start in draft.restarts for start, _ in spans[1:]):
+            return texts
+    return [text]

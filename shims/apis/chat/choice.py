@@ -1,0 +1,115 @@
+"""One choice of a chat reply: what its deltas said, and what is to be sent for them."""
+
+from collections.abc import Iterator
+
+from shims.apis.adapter import Faults, in_pieces
+from shims.apis.chat.assembly import Assembly, write_call, write_deltas
+from shims.apis.wire import Json, mappings, string
+from shims.calls import STOP, TOOL_CALLS, Call, Judge, Offer, Policy, Text
+from shims.calls.call import Report
+from shims.faults import ModelReason
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning")  # vLLM uses the second, or both
+
+
+class Choice:
+    """`text` and `calls` are None while what came may be sent as it is."""
+
+    def __init__(self, index: int, offer: Offer, policy: Policy, faults: Faults) -> None:
+        self._report: Report = lambda reason, message: faults.report(reason, f"choice {index}: {message}")
+        self.index = index
+        self.judge = Judge(offer, policy, self._report)
+        self.assembly = Assembly(offer)
+        self.finish: str | None = None
+        self.text: Text | None = None
+        self.calls: list[Call] | None = None
+        self.has_role = self.role_sent = self.finish_sent = False
+        self.misshapen = False  # a queued delta has a wrong role or finish reason
+        self._reasoning_fields: dict[str, None] = {}
+        self._role_flawed = False
+
+    @property
+    def holding(self) -> bool:
+        return bool(self.assembly.drafts) or self.judge.prose.holding
+
+    @property
+    def changed(self) -> bool:
+        return self.misshapen or self.text is not None or self.calls is not None
+
+    def passes(self, delta: Json) -> bool:
+        """Takes a delta that is only text, if that plainly goes out as it came."""
+        only_text = self.role_sent and delta.get("role") is None and not delta.get("tool_calls")
+        return only_text and self.judge.prose.passes(*self._text_of(delta))
+
+    def read(self, delta: Json, finish: str, whole: bool = False) -> None:
+        role = delta.get("role")
+        if role is not None if self.has_role else not role and (finish or any(delta.values())):
+            self._role_flawed = self.misshapen = True
+            self.has_role = True
+        self.has_role = self.has_role or bool(role)
+        self.judge.prose.feed(*self._text_of(delta))
+        for entry in mappings(delta.get("tool_calls")):
+            self.assembly.add(entry, whole)
+        if finish and self.finish in (None, STOP, TOOL_CALLS):  # nothing that follows undoes a cut
+            self.finish = finish
+
+    def settle(self, tokens: int | None, seed: str) -> None:
+        parsed = self.assembly.calls()
+        if flaw := self.assembly.flaw or ("the role is missing or comes again" if self._role_flawed else ""):
+            self._report(ModelReason.DELTA_SHAPE, flaw)
+        calls, finish = self.judge.settle(parsed, self.finish, tokens, f"{seed} {self.index}")
+        self.calls = calls if self.assembly.flaw or calls != parsed else None
+        self.misshapen |= finish != self.finish
+        self.finish = finish
+
+    def abandon(self) -> None:
+        self.judge.abandon()
+        self.calls, self.finish = [], None
+
+    def repair_message(self, message: Json) -> None:
+        message["role"] = message.get("role") or "assistant"
+        if self.text is not None:
+            self._strip_text(message)
+            message.setdefault("content", None)
+            message |= self._text_fields(self.text)
+        if self.calls:
+            message["tool_calls"] = [write_call(call) for call in self.calls]
+        elif self.calls is not None:
+            message.pop("tool_calls", None)
+
+    def strip(self, delta: Json) -> None:
+        """Removes from a queued delta whatever `deltas` replaces."""
+        delta.pop("role", None)
+        if self.text is not None:
+            self._strip_text(delta)
+        if self.calls is not None:
+            delta.pop("tool_calls", None)
+
+    def deltas(self) -> Iterator[Json]:
+        if self.text is not None:
+            fields = self._text_fields(self.text)
+            content = {"content": fields.pop("content")} if "content" in fields else {}
+            yield from filter(None, (fields, content))
+        for index, call in enumerate(self.calls or ()):
+            yield from ({"tool_calls": [entry]} for entry in write_deltas(call, index, in_pieces(call.arguments)))
+
+    def with_role(self, delta: Json) -> Json:
+        first, self.role_sent = not self.role_sent, True
+        return {"role": "assistant"} | delta if first else delta
+
+    def _text_of(self, delta: Json) -> tuple[str, str]:
+        reasoning = ""
+        for name in _REASONING_FIELDS:
+            if name in delta and string(delta[name]):
+                reasoning, self._reasoning_fields[name] = delta[name], None
+        return reasoning, string(delta.get("content"))
+
+    @staticmethod
+    def _strip_text(delta: Json) -> None:
+        for name in ("content", *_REASONING_FIELDS):
+            if isinstance(delta.get(name), str):
+                del delta[name]
+
+    def _text_fields(self, text: Text) -> Json:
+        fields = dict.fromkeys(self._reasoning_fields or _REASONING_FIELDS[:1], text.reasoning + text.moved)
+        return {name: value for name, value in (fields | {"content": text.content}).items() if value}

@@ -1,0 +1,168 @@
+"""A chat reply, whole or streamed."""
+
+from collections.abc import Iterator
+
+from shims.apis import sse
+from shims.apis.adapter import Adapter, Broken, Faults, openai_error
+from shims.apis.chat.choice import Choice
+from shims.apis.wire import Json, integer, mapping, mappings, string
+from shims.calls import TOOL_CALLS, Offer, Policy
+
+MAX_CHOICES = 128  # any more are forwarded unjudged
+
+_HEAD = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
+
+
+class ChatAdapter(Adapter):
+    ends_with_done = True
+
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
+        super().__init__(offer, policy, faults, seed)
+        self._choices: dict[int, Choice] = {}
+        self._queue: list[bytes] = []
+        self._head: Json = {}  # the fields that every chunk repeats
+        self._tokens: int | None = None
+
+    def whole(self, reply: Json) -> bool:
+        self.identify(reply)
+        changed = False
+        for index, entry in enumerate(mappings(reply.get("choices"))[:MAX_CHOICES]):
+            if message := mapping(entry.get("message")):
+                choice = Choice(index, self.offer, self.policy, self.faults)
+                choice.read(message, string(entry.get("finish_reason")), whole=True)
+                choice.settle(_tokens(reply), self.seed)
+                choice.text = choice.judge.prose.take()
+                if choice.changed:
+                    choice.repair_message(message)
+                    entry["finish_reason"], changed = choice.finish, True
+        return changed
+
+    @property
+    def holding(self) -> bool:
+        return bool(self._queue)
+
+    @property
+    def complete(self) -> bool:
+        return len(self._choices) >= min(self.offer.choices, MAX_CHOICES) and all(
+            c.finish for c in self._choices.values()
+        )
+
+    def read(self, event: bytes, data: Json) -> bytes:
+        if not self._queue and (not data or self._is_plain_text(data)):
+            return event
+        entries = mappings(data.get("choices"))
+        if entries and not self._head:
+            self.identify(data)
+            self._head = {key: data[key] for key in _HEAD if key in data}
+        self._tokens = _tokens(data) or self._tokens
+        for entry in entries:
+            if choice := self._choice(entry):
+                choice.read(mapping(entry.get("delta")), string(entry.get("finish_reason")))
+        self._queue.append(event)
+        self.held_bytes += len(event)
+        # Usage waits too, since a missing finish reason has to go before it.
+        if (not entries and (data.get("usage") or len(self._queue) > 1)) or self._must_wait():
+            return b""
+        return b"".join(self._release())
+
+    def _is_plain_text(self, data: Json) -> bool:
+        """The usual event, which goes out at once: one choice, and one more piece of its text."""
+        try:
+            [entry] = data["choices"]
+            choice = self._choices[entry["index"]]
+            return not (entry.get("finish_reason") or data.get("usage")) and choice.passes(entry["delta"])
+        except (LookupError, TypeError, ValueError, AttributeError):  # any other shape
+            return False
+
+    def _choice(self, entry: Json) -> Choice | None:
+        index = integer(entry.get("index")) or 0
+        if index not in self._choices and len(self._choices) < MAX_CHOICES:
+            self._choices[index] = Choice(index, self.offer, self.policy, self.faults)
+        return self._choices.get(index)
+
+    def _must_wait(self) -> bool:
+        """A finish reason waits for the verdict, unless it is plainly true and another choice is still speaking."""
+        return any(c.holding or c.finish == TOOL_CALLS for c in self._choices.values()) or self.complete
+
+    def heartbeat(self) -> bytes:
+        index = min((index for index, choice in self._choices.items() if not choice.finish_sent), default=None)
+        return b"" if index is None else sse.write(self._chunk(index, {}))
+
+    def settle(self) -> None:
+        for choice in self._choices.values():
+            choice.settle(self._tokens, self.seed)
+
+    def conclude(self, note: Json, done: bytes) -> bytes:
+        events = self._release(last=True)
+        if not note:
+            return b"".join([*events, done])
+        chunks = ((at, sse.json_of(events[at])) for at in reversed(range(len(events))))
+        finishing = (
+            found for found in chunks if any(e.get("finish_reason") for e in mappings(found[1].get("choices")))
+        )
+        if found := next(finishing, None):
+            events[found[0]] = sse.write(found[1] | note)
+        else:
+            events.insert(0, sse.write(self._head | {"choices": []} | note))
+        return b"".join([*map(sse.terminated, events), b"data: %b\n\n" % sse.DONE])
+
+    def fail(self, broken: Broken, note: Json) -> bytes:
+        for choice in self._choices.values():
+            choice.abandon()
+        error = broken.event or openai_error(broken.fault)
+        # Clients look for the `error` key, which older vLLM leaves out.
+        error = error if error.get("error") else {"error": error}
+        return b"".join([*map(sse.terminated, self._release(last=True)), sse.write(error | note)])
+
+    def _release(self, last: bool = False) -> list[bytes]:
+        events, self._queue, self.held_bytes = self._queue, [], 0
+        for choice in self._choices.values():
+            choice.text = choice.judge.prose.take()
+        if changed := {index: choice for index, choice in self._choices.items() if choice.changed}:
+            events = list(self._rewrite(events, changed, last))
+        for choice in self._choices.values():
+            choice.role_sent, choice.finish_sent, choice.misshapen = choice.has_role, bool(choice.finish), False
+        return events
+
+    def _rewrite(self, events: list[bytes], changed: dict[int, Choice], last: bool) -> Iterator[bytes]:
+        """The events without what changed. The judge's version goes just before each choice's last one."""
+        queue = [(event, sse.json_of(event)) for event in events]
+        final = {index: entry for _, chunk in queue for index, entry in _entries(chunk)}
+        for index in changed.keys() - final.keys():
+            queue.insert(0, (b"", chunk := self._chunk(index, {})))
+            final[index] = chunk["choices"][0]
+        if last:
+            queue.sort(key=lambda queued: bool(queued[1].get("usage")) and not queued[1].get("choices"))
+        for event, chunk in queue:
+            touched = [(changed[index], entry) for index, entry in _entries(chunk) if index in changed]
+            for choice, entry in touched:
+                entry["delta"] = mapping(entry.get("delta"))
+                choice.strip(entry["delta"])
+                entry["finish_reason"] = None
+                if entry is final[choice.index]:
+                    yield from (sse.write(self._chunk(choice.index, choice.with_role(d))) for d in choice.deltas())
+                    entry["finish_reason"] = None if choice.finish_sent else choice.finish
+                if choice.has_role or entry["finish_reason"]:
+                    entry["delta"] = choice.with_role(entry["delta"])
+            if not touched:
+                yield event
+            elif not self._says_nothing(chunk):
+                yield sse.write(chunk)
+
+    def _chunk(self, index: int, delta: Json) -> Json:
+        return self._head | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+
+    def _says_nothing(self, chunk: Json) -> bool:
+        values = [value for key, value in chunk.items() if key != "choices" and key not in self._head]
+        for _, entry in _entries(chunk):
+            values += [value for key, value in entry.items() if key != "index"]
+        return all(value in _EMPTY for value in values)
+
+
+def _entries(chunk: Json) -> list[tuple[int, Json]]:
+    return [(integer(entry.get("index")) or 0, entry) for entry in mappings(chunk.get("choices"))]
+
+
+def _tokens(reply: Json) -> int | None:
+    return integer(mapping(reply.get("usage")).get("completion_tokens"))

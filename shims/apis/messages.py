@@ -1,0 +1,187 @@
+"""`/v1/messages`. Its items are content blocks."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from shims import jsontext
+from shims.apis import sse
+from shims.apis.adapter import Api, Broken, Faults
+from shims.apis.items import Entry, Item, ItemAdapter, Kind
+from shims.apis.request import PastCall, Request, offer_of
+from shims.apis.wire import Json, integer, mapping, mappings, string
+from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, Offer, Policy, syntax
+from shims.faults import Fault
+
+_KINDS = {"text": Kind.TEXT, "thinking": Kind.REASONING, "tool_use": Kind.CALL}
+# The type of the delta that streams each kind, and its field.
+_DELTAS = {
+    Kind.TEXT: ("text_delta", "text"),
+    Kind.REASONING: ("thinking_delta", "thinking"),
+    Kind.CALL: ("input_json_delta", "partial_json"),
+}
+_STOP_REASONS = {STOP: "end_turn", TOOL_CALLS: "tool_use", LENGTH: "max_tokens"}
+_FINISHES = {reason: finish for finish, reason in _STOP_REASONS.items()} | {"stop_sequence": STOP}
+_ERROR_TYPES = {400: "invalid_request_error", 413: "request_too_large", 503: "overloaded_error", 504: "timeout_error"}
+
+
+class _Tool(Struct):
+    name: Any = None
+    input_schema: Raw = Raw()
+
+
+class _Block(Struct):
+    type: Any = None
+    name: Any = None
+    input: Raw = Raw()
+
+
+class _Message(Struct):
+    role: Any = None
+    content: Raw = Raw()
+
+
+class _Body(Struct):
+    model: Any = None
+    messages: list[_Message] | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: Any = None
+    output_config: Any = None
+    output_format: Any = None
+    max_tokens: Any = None
+
+
+_decode = Decoder(_Body).decode
+_decode_blocks = Decoder(list[_Block]).decode
+
+
+def _read_request(data: bytes) -> Request:
+    body = _decode(data)
+    tools = {string(tool.name): tool.input_schema for tool in body.tools or ()}
+    history = [
+        PastCall(("messages", m, "content", b, "input"), block.name, block.input)
+        for m, message in enumerate(body.messages or ())
+        if message.role == "assistant" and bytes(message.content).startswith(b"[")
+        for b, block in enumerate(_decode_blocks(message.content))
+        if block.type == "tool_use"
+    ]
+    output_format = mapping(body.output_config).get("format") or body.output_format
+    offer = offer_of(tools, body.tool_choice, output_format, body.max_tokens)
+    return Request(string(body.model), offer, history, arguments_are_text=False)
+
+
+def _error(fault: Fault) -> Json:
+    kind = _ERROR_TYPES.get(fault.reason.status, "api_error")
+    return {"type": "error", "error": {"type": kind, "message": fault.message, "code": fault.reason.code}}
+
+
+class MessagesAdapter(ItemAdapter):
+    edits_reasoning = False  # a thinking block is signed
+
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
+        super().__init__(offer, policy, faults, seed)
+        self._by_index: dict[int | None, Item] = {}
+
+    def whole(self, reply: Json) -> bool:
+        self.identify(reply)
+        if not isinstance(reply.get("content"), list):
+            return False
+        for block in mappings(reply["content"]):
+            self._start(b"", block, None)
+        self._read_stop(reply, reply)
+        if (blocks := self.revised_items()) is not None:
+            reply["content"] = blocks
+            self._write_stop(reply)
+        return blocks is not None
+
+    def route(self, event: bytes, data: Json) -> None:
+        kind, index = data.get("type"), integer(data.get("index"))
+        if kind == "content_block_start":
+            if index is None:
+                self.misshapen("a block has no index")
+            self._by_index[index] = self._by_index[None] = self._start(event, mapping(data.get("content_block")), index)
+        elif kind in ("content_block_delta", "content_block_stop") and (item := self._by_index.get(index)):
+            delta = mapping(data.get("delta"))
+            item.closed |= kind == "content_block_stop"
+            item.blank &= "citation" not in delta
+            self.enqueue(event, item, _text(delta, item))
+        elif kind in ("message_delta", "message_stop") or self.ending:
+            self._read_stop(mapping(data.get("delta")), data)
+            self.ending.append(event)
+            self.over = kind == "message_stop"
+        else:
+            self.identify(mapping(data.get("message")))
+            self.enqueue(event)
+
+    def _start(self, event: bytes, block: Json, index: int | None) -> Item:
+        item = self.add_item(_KINDS.get(string(block.get("type")), Kind.OTHER), block, index)
+        self.enqueue(event, item, _text(block, item))
+        return item
+
+    def _read_stop(self, delta: Json, data: Json) -> None:
+        if reason := string(delta.get("stop_reason")):
+            self.finish = _FINISHES.get(reason, reason)
+        self.tokens = integer(mapping(data.get("usage")).get("output_tokens")) or self.tokens
+
+    def _write_stop(self, delta: Json) -> None:
+        if self.finish in _STOP_REASONS and _FINISHES.get(string(delta.get("stop_reason"))) != self.finish:
+            delta |= {"stop_reason": _STOP_REASONS[self.finish], "stop_sequence": None}
+
+    def parsed(self, item: Item) -> Call | None:
+        if item.kind is not Kind.CALL:
+            return None
+        arguments = "".join(item.came.get(0, ())) or jsontext.dumps(item.body.get("input") or {}).decode()
+        return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
+
+    def revised(self, item: Item) -> Json:
+        if call := item.call:
+            return self._block(item) | {"input": Raw(syntax.encode(call.arguments))}
+        return self._block(item) | ({_DELTAS[item.kind][1]: item.text()} if item.texts else {})
+
+    def _block(self, item: Item) -> Json:
+        if call := item.call:
+            return {"type": "tool_use"} | item.body | {"id": call.id, "name": call.name, "input": {}}
+        return item.body or {"type": "thinking", "thinking": "", "signature": ""}
+
+    def patched(self, data: Json, entry: Entry, item: Item) -> Json | None:
+        holder = mapping(data.get("delta") or data.get("content_block"))
+        if _text(holder, item):
+            holder[_DELTAS[item.kind][1]] = entry.text
+            return data if entry.text or "content_block" in data else None
+        return data
+
+    def opening(self, item: Item) -> list[Json]:
+        return [{"type": "content_block_start", "content_block": self._block(item)}]
+
+    def delta(self, item: Item, text: str) -> Json:
+        kind, name = _DELTAS[item.kind]
+        return {"type": "content_block_delta", "delta": {"type": kind, name: text}}
+
+    def closing(self, item: Item) -> list[Json]:
+        return [{"type": "content_block_stop"}]
+
+    def write(self, data: Json, item: Item | None = None) -> bytes:
+        return sse.write(data | {"index": item.index} if item else data, string(data.get("type")))
+
+    def heartbeat(self) -> bytes:
+        return self.write({"type": "ping"})
+
+    def last_events(self, note: Json) -> list[Json]:
+        deltas = [data for data in map(sse.json_of, self.ending) if data.get("type") == "message_delta"]
+        *earlier, last = deltas or [{"type": "message_delta", "usage": {"output_tokens": self.tokens or 0}}]
+        for data in (*earlier, last):
+            data["delta"] = mapping(data.get("delta"))
+            self._write_stop(data["delta"])
+        return [*earlier, last | note, {"type": "message_stop"}]
+
+    def error_event(self, broken: Broken) -> Json:
+        return (broken.event or _error(broken.fault)) | {"type": "error"}
+
+
+def _text(holder: Json, item: Item) -> str:
+    """The text in a block or in a delta."""
+    return string(holder.get(_DELTAS[item.kind][1])) if item.kind in _DELTAS else ""
+
+
+API = Api("messages", _read_request, MessagesAdapter, _error)

@@ -1,0 +1,65 @@
+"""Server-sent events, as the HTML standard defines them. An event is kept as its bytes, blank line included."""
+
+import re
+
+from shims import jsontext
+from shims.apis.wire import Json, loads, mapping
+
+DONE = b"[DONE]"
+
+_BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_BOM = b"\xef\xbb\xbf"
+
+
+class Splitter:
+    """Cuts a stream into events. `rest` is the start of the next one."""
+
+    __slots__ = ("rest",)
+
+    def __init__(self) -> None:
+        self.rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        rest = self.rest
+        if not rest and b"\r" not in chunk and chunk.find(b"\n\n") == max(len(chunk) - 2, 0):
+            return [chunk]
+        searched = max(len(rest) - 1, 0)
+        rest += chunk
+        ends = [blank.end() for blank in _BLANK_LINE.finditer(rest, searched)]
+        events = [bytes(rest[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        del rest[: ends[-1] if ends else 0]
+        if rest == b"\n":  # the second half of a CRLF that ended the last event, or a blank line to spare
+            events.append(b"\n")
+            rest.clear()
+        return events
+
+
+def data_of(event: bytes) -> bytes:
+    if event.startswith(b"data: ") and event.find(b"\n") == len(event) - 2 and b"\r" not in event:
+        return event[6:-2]
+    return b"\n".join(_values(event, b"data"))
+
+
+def json_of(event: bytes) -> Json:
+    """The object in an event that has been read before. Queues hold bytes, which take a tenth of the memory."""
+    data = data_of(event)
+    return mapping(loads(data)) if data.strip() else {}
+
+
+def terminated(event: bytes) -> bytes:
+    """So that another can follow a stream's last event, which may lack its blank line."""
+    return event if _BLANK_LINE.search(event[-3:]) or event.isspace() else event.rstrip(b"\r\n") + b"\n\n"
+
+
+def name_of(event: bytes) -> bytes:
+    return b"".join(_values(event, b"event")[-1:])
+
+
+def write(data: Json, name: str = "") -> bytes:
+    head = b"event: %b\n" % name.encode() if name else b""
+    return b"%bdata: %b\n\n" % (head, jsontext.dumps(data))
+
+
+def _values(event: bytes, field: bytes) -> list[bytes]:
+    lines = (line.partition(b":") for line in event.removeprefix(_BOM).splitlines())
+    return [value.removeprefix(b" ") for name, _, value in lines if name == field]

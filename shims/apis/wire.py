@@ -1,0 +1,61 @@
+"""The JSON of replies. Servers send every shape, so a value of the wrong type reads as an empty one."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from shims.jsontext import JsonError
+
+__all__ = ["Json", "integer", "loads", "mapping", "mappings", "string"]
+
+MAX_DEPTH = 256  # so that whatever was read can be written again within the recursion limit
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder(float_hook=Raw).decode
+_decode_leniently = json.JSONDecoder(
+    parse_int=lambda digits: int(digits) if len(digits) < 19 else Raw(digits), parse_float=Raw, parse_constant=Raw
+).decode
+
+
+def loads(data: bytes) -> Any:
+    """Reads all that Python's `json` can, such as `-Infinity`, and keeps every digit. Raises `JsonError`."""
+    try:
+        try:
+            value = _decode(data)
+        except ValueError:
+            value = _decode_leniently(data.decode("utf-8-sig", "surrogatepass"))
+    except json.JSONDecodeError as error:
+        raise JsonError(f"{error.msg.removesuffix(' at').lower()} at character {error.pos}") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise JsonError("it is not UTF-8, or is nested too deeply") from None
+    if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+        raise JsonError(f"it is nested more than {MAX_DEPTH} levels deep")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        children = (node.values() if type(node) is dict else node for node in level if type(node) in (dict, list))
+        if not (level := [child for group in children for child in group]):
+            return False
+    return True
+
+
+def mapping(value: Any) -> Json:
+    return value if type(value) is dict else {}
+
+
+def mappings(value: Any) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def string(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def integer(value: Any) -> int | None:
+    return value if type(value) is int else None

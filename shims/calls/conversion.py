@@ -1,0 +1,97 @@
+"""Gives values the types that their schema asks for, where that loses nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from shims import jsontext, pyliteral
+from shims.calls.splice import Key, map_values
+from shims.calls.syntax import MAX_LITERAL_CHARACTERS, encode
+from shims.jsontext import JsonError
+from shims.schemas import Schema, Shape
+
+MAX_CONVERTED_BYTES = 4 << 20
+MAX_CONVERTED_VALUES = 20_000
+MAX_CONVERTED_DEPTH = 32
+
+_PYTHON_WORDS = {"True": b"true", "False": b"false", "None": b"null"}
+_TYPES = {b'"': "string", b"{": "object", b"[": "array", b"t": "boolean", b"f": "boolean", b"n": "null"}
+
+Path = tuple[str, ...]
+
+
+def as_json(text: str) -> bytes | None:
+    """The JSON that `text` spells, with Python's three words allowed."""
+    word = text.strip(" \t\r\n")
+    value = _PYTHON_WORDS.get(word) or encode(word)
+    try:
+        jsontext.check(value)
+    except JsonError:
+        return None
+    return value
+
+
+def from_markup(text: str, shape: Shape) -> bytes:
+    """The JSON for a value that markup wrote with no sign of its type."""
+    types = shape.types
+    if "null" in types and text in ("null", "None"):
+        return b"null"
+    return ("string" not in types and as_json(text)) or jsontext.dumps(text)
+
+
+def convert(arguments: bytes, schema: Schema) -> bytes | None:
+    """`arguments` with the values that fail converted, if they then pass."""
+    if len(arguments) > MAX_CONVERTED_BYTES or arguments.count(b",") > 10 * MAX_CONVERTED_VALUES:
+        return None
+    failing = schema.failing_paths(arguments)
+    above = {path[:length] for path in failing for length in range(len(path))}
+    try:
+        converted = _Walk(failing, above).visit(arguments.strip(), schema.shape, (), suspect=False)
+    except JsonError:
+        return None
+    return converted if schema.violation(converted) is None else None
+
+
+@dataclass(slots=True)
+class _Walk:
+    """Goes down to each failure, and below it too, since a union reports its members' failures as its own."""
+
+    failing: set[Path]
+    above: set[Path]
+    visits: int = 0
+
+    def visit(self, value: bytes, shape: Shape, path: Path, suspect: bool) -> bytes:
+        self.visits += 1
+        if self.visits > MAX_CONVERTED_VALUES or len(path) > MAX_CONVERTED_DEPTH:
+            raise JsonError("there are too many values to convert")
+        suspect = suspect or path in self.failing
+        if suspect and (path in self.failing or not _fits(value, shape)):
+            other = _other_reading(value)
+            value = other if other and _fits(other, shape) else value
+        if value[:1] not in b"{[" or not (suspect or path in self.above):
+            return value
+
+        def descend(key: Key, child: bytes) -> bytes:
+            inner = shape.item(key) if isinstance(key, int) else shape.member(key)
+            return self.visit(child, inner, (*path, str(key)), suspect)
+
+        return map_values(value, descend)
+
+
+def _fits(value: bytes, shape: Shape) -> bool:
+    return _TYPES.get(value[:1], "integer") in shape.types  # a shape that allows numbers allows "integer"
+
+
+def _other_reading(value: bytes) -> bytes | None:
+    """A number as its digits, or a string as the value that it spells."""
+    if value[:1] not in _TYPES:
+        return b'"%b"' % value
+    if not value.startswith(b'"'):
+        return None
+    text = jsontext.loads(value).strip()
+    other = as_json(text)
+    if other is None and text.startswith(("[", "{")) and len(text) <= MAX_LITERAL_CHARACTERS:
+        with suppress(JsonError):
+            literal = pyliteral.read(text, wrapped_strings=False)
+            if literal.end == len(text) and not literal.non_finite:
+                other = jsontext.dumps(literal.value)
+    return None if other is None or other.startswith(b'"') else other  # the quotes may be part of the string

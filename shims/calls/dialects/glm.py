@@ -1,0 +1,41 @@
+"""GLM 4.5 to 5. Versions before 4.7 put each element on its own line.
+
+<tool_call>shell<arg_key>command</arg_key><arg_value>ls</arg_value></tool_call>
+"""
+
+import re
+
+from shims.calls.call import Call
+from shims.calls.dialects.grammar import Cursor, Dialect, Unreadable
+from shims.calls.dialects.parameters import Key, Parameters
+
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_NAME = re.compile(r"(?:\w[\w.:/-]{0,255}+)?")
+
+
+def _read_key(cursor: Cursor) -> Key:
+    key = cursor.word()
+    cursor.expect("</arg_key>")
+    cursor.expect("<arg_value>")
+    return key, None
+
+
+_PARAMETERS = Parameters("<arg_key>", "</arg_value>", _CLOSE, rf"{_OPEN}\s*+(?=\w){_NAME.pattern}", _read_key)
+
+
+def _read(cursor: Cursor) -> Call:
+    # Any word can follow a mention of the opener, so a name alone proves little.
+    start = cursor.after_space()
+    first = cursor.text[start : start + 1].casefold()
+    if start > cursor.at and not any(name.casefold().startswith(first) for name in cursor.offer.tools):
+        raise Unreadable("prose follows the opener")
+    cursor.at = start
+    cursor.begin(cursor.word(_NAME))
+    if not cursor.sees(_PARAMETERS.key) and cursor.offer.resolve(cursor.name) is None:
+        raise Unreadable("it names no offered tool")
+    call = _PARAMETERS.read(cursor, _CLOSE)
+    cursor.at -= len(_CLOSE)  # the call's end is the wrapper's too
+    return call
+
+
+GLM = Dialect(_OPEN, _CLOSE, "", _read, ("<arg_key>", "<arg_value>"), ("</arg_key>", "</arg_value>"))

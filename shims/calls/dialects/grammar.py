@@ -1,0 +1,127 @@
+"""What a dialect is, and the cursor that it reads with.
+
+A dialect reads one call from text that may still be growing. It returns the call or raises, and keeps no state.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shims.calls import syntax
+from shims.calls.call import Call
+from shims.calls.offer import Offer
+from shims.jsontext import JsonError
+
+_SPACE = re.compile(r"\s*")
+_WORD = re.compile(r"[^<>\n]{0,256}")
+
+
+class Unfinished(Exception):
+    """The text ends before the markup does."""
+
+
+class Unreadable(Exception):
+    """The text breaks the dialect's rules. Until the cursor is `certain`, that only means it is not markup."""
+
+
+class Ambiguous(Unreadable):
+    """The markup has two readings, which puts every other call in the text in doubt too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """Markup is `wrapper`, one or more calls that each begin with `call`, and `wrapper_end`."""
+
+    wrapper: str
+    wrapper_end: str
+    call: str  # if this is a tag, a call to an offered tool is recognised without the wrapper too
+    read: Callable[["Cursor"], Call]
+    inner: tuple[str, ...] = ()  # the other opening tags
+    ends: tuple[str, ...] = ()  # the other closing tags
+
+    @property
+    def openers(self) -> tuple[str, ...]:
+        return (self.wrapper, self.call) if self.call.startswith("<") else (self.wrapper,)
+
+    @property
+    def closers(self) -> tuple[str, ...]:
+        return (*self.ends, self.wrapper_end)
+
+
+@dataclass(slots=True)
+class Cursor:
+    text: str
+    at: int
+    offer: Offer
+    steps: int  # how many more tags may be looked for
+    ended: bool  # no more text will come
+    cut: bool
+    wrapped: bool = False
+    certain: bool = False  # a dialect's structure has followed the opener
+    name: str = ""  # of the call being read, for the case that it is cut off
+    id: str = ""
+
+    def sees(self, *tags: str) -> bool:
+        """Whether one of `tags` is next, after any whitespace."""
+        self.steps -= 1
+        if self.steps < 0:
+            self.certain = True
+            raise Ambiguous("it has too many tags")
+        start = self.after_space()
+        if self.text.startswith(tags, start):
+            return True
+        if any(len(self.text) - start < len(tag) and tag.startswith(self.text[start:]) for tag in tags):
+            raise Unfinished
+        return False
+
+    def take(self, tag: str) -> bool:
+        if found := self.sees(tag):
+            self.at = self.after_space() + len(tag)
+        return found
+
+    def expect(self, tag: str) -> None:
+        if not self.take(tag):
+            raise Unreadable(f"{tag} is missing")
+
+    def after_space(self) -> int:
+        return _SPACE.match(self.text, self.at).end()  # type: ignore[union-attr]
+
+    def word(self, pattern: re.Pattern[str] = _WORD) -> str:
+        """A name or a key: by default, what comes before the next angle bracket on this line."""
+        word = pattern.match(self.text, self.at)[0]  # type: ignore[index]
+        self.at += len(word)
+        if self.at == len(self.text):
+            raise Unfinished
+        if not word.strip():
+            raise Unreadable("a name is missing")
+        return word
+
+    def begin(self, name: str, id: str = "") -> None:
+        """Notes whose call this is."""
+        if not self.wrapped and self.offer.resolve(name) is None:
+            raise Unreadable("it names no offered tool")
+        self.name, self.id = name, id
+
+    def json(self, end_tag: str) -> str:
+        """The text of the object that is next, which may be broken or stop short of `end_tag`."""
+        start = self.after_space()
+        end = syntax.object_end(self.text, start) if self.sees("{") else start
+        if end is None and self.ended and not self.cut:  # a stray quote may have hidden the tag
+            end = self.text.find(end_tag, start)
+        if end is None or end < 0:
+            raise Unfinished
+        self.at = end
+        return self.text[start:end]
+
+    def call_with_json(self, end_tag: str, fence: str = "") -> Call:
+        """The call that was begun, where the rest of it is its arguments as JSON."""
+        arguments = self.json(end_tag)
+        if fence:
+            self.expect(fence)
+        self.expect(end_tag)
+        try:
+            syntax.mend(arguments)
+        except JsonError as error:
+            if not error.cut:
+                raise Unreadable(str(error)) from None
+        return Call(self.name, arguments, self.id)

@@ -1,0 +1,105 @@
+"""Reads calls whose values stand between tags. Nothing is escaped there, so a value can hold the tags too."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from shims import jsontext
+from shims.calls.call import Call, End
+from shims.calls.conversion import as_json, from_markup
+from shims.calls.dialects.grammar import Ambiguous, Cursor, Dialect, Unfinished, Unreadable
+from shims.schemas import Shape
+
+_ATTRIBUTES = re.compile(r"""(["']?)(.*?)\1(?: +string="(true|false)")? *""")
+
+Key = tuple[str, bool | None]  # a name, and whether the markup says that its value is a string
+
+
+def attribute(cursor: Cursor) -> Key:
+    """The rest of a tag such as `<parameter name="path" string="true">`, after `name=`."""
+    match = _ATTRIBUTES.fullmatch(cursor.word())
+    cursor.expect(">")
+    assert match  # any one line does
+    return match[2], None if match[3] is None else match[3] == "true"
+
+
+@dataclass(frozen=True)
+class Parameters:
+    key: str  # the tag that opens a parameter
+    value_end: str
+    call_end: str
+    head: str  # a pattern for a call, up to its first parameter
+    read_key: Callable[[Cursor], Key] = attribute
+    framed: bool = False  # a value has a line of its own
+    unclosed: str = ""  # a pattern for the tags that end a value without `value_end`, at the start of a line
+
+    def dialect(self, wrapper: str, wrapper_end: str, call: str, read_name: Callable[[Cursor], Key]) -> Dialect:
+        """The dialect whose calls are one tag with the tool's name, and then these parameters."""
+
+        def read(cursor: Cursor) -> Call:
+            cursor.expect(call)
+            cursor.certain = cursor.wrapped
+            cursor.begin(read_name(cursor)[0])
+            return self.read(cursor, wrapper_end)
+
+        return Dialect(wrapper, wrapper_end, call, read, (self.key,), (self.value_end, self.call_end))
+
+    def read(self, cursor: Cursor, wrapper_end: str) -> Call:
+        """The call that was begun, from its first parameter to its end."""
+        cursor.certain |= cursor.sees(self.key, self.call_end)
+        shape = cursor.offer.shape(cursor.name)
+        values: dict[str, jsontext.Raw] = {}
+        end, closed, left_open = End.SEEN, True, False
+        while not cursor.take(self.call_end):
+            cursor.expect(self.key)
+            key, is_string = self.read_key(cursor)
+            if key in values or (not closed and shape.properties and key not in shape.properties):
+                raise Ambiguous("a parameter's tag may be part of the value before it")
+            text, closed = self._value(cursor, wrapper_end)
+            if left_open and self.value_end in text:
+                raise Ambiguous("a closing tag is left over")
+            left_open |= not closed or self.key in text
+            end = end if closed else End.ASSUMED
+            values[key] = jsontext.Raw(_typed(text, is_string, shape.member(key)))
+        return Call(cursor.name, jsontext.dumps(values).decode(), end=end)
+
+    def _value(self, cursor: Cursor, wrapper_end: str) -> tuple[str, bool]:
+        """The text up to the first tag from which the structure continues, and whether that tag closes it."""
+        text, start = cursor.text, cursor.at
+        ending = self._ending.search(text, start)
+        if ending is None:
+            if cursor.ended and not cursor.cut and self._looks_finished(text[start:], wrapper_end):
+                raise Unreadable("a value is not closed")
+            raise Unfinished
+        if ending.end() == len(text) and not cursor.ended:
+            raise Unfinished
+        if self._inner_call.search(text, start, ending.end()):
+            raise Ambiguous("a value holds a call of its own")
+        closed = ending[0].startswith(self.value_end)
+        cursor.at = ending.start() + len(self.value_end if closed else "\n")
+        value = text[start : ending.start() if closed else cursor.at]
+        return value.removeprefix("\n").removesuffix("\n") if self.framed else value, closed
+
+    def _looks_finished(self, text: str, wrapper_end: str) -> bool:
+        closing = rf"(?:{re.escape(self.value_end)}|{re.escape(self.call_end)})\s*+{re.escape(wrapper_end)}"
+        return text.rstrip().endswith(wrapper_end) or re.search(closing, text) is not None
+
+    @property
+    def _next_tag(self) -> str:
+        return rf"\s*+(?:{re.escape(self.key)}|{re.escape(self.call_end)})"
+
+    @cached_property
+    def _ending(self) -> re.Pattern[str]:
+        closed = re.escape(self.value_end) + self._next_tag
+        return re.compile(rf"{closed}|\n(?:{self.unclosed})" if self.unclosed else closed)
+
+    @cached_property
+    def _inner_call(self) -> re.Pattern[str]:
+        return re.compile(self.head + self._next_tag)
+
+
+def _typed(text: str, is_string: bool | None, shape: Shape) -> bytes:
+    if is_string is None:
+        return from_markup(text, shape)
+    return (not is_string and as_json(text)) or jsontext.dumps(text)

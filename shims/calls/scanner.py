@@ -1,0 +1,86 @@
+"""Splits growing text into plain text and markup, the same way however it arrives."""
+
+import re
+
+from shims.calls.dialects import BY_OPENER, DIALECTS
+from shims.calls.dialects.grammar import Cursor, Unfinished
+from shims.calls.markup import Markup, read_markup
+from shims.calls.offer import Offer
+from shims.calls.quoting import Quoting
+
+MAX_TAGS = 200_000  # looked for in one text; past it, no call is made from that text
+
+_OPENER = re.compile("|".join(map(re.escape, BY_OPENER)))
+_OPENER_STARTS = {opener[:length] for opener in BY_OPENER for length in range(1, len(opener))}
+_WRAPPERS = tuple({dialect.wrapper for dialect in DIALECTS})
+
+Piece = str | Markup
+
+
+class Scanner:
+    """`held` is the text that may still become markup."""
+
+    __slots__ = ("_offer", "_on", "_patience", "_quoting", "_steps", "held")
+
+    def __init__(self, offer: Offer) -> None:
+        self.held: list[str] = []
+        self._offer = offer
+        self._on = offer.invites_calls
+        self._quoting = Quoting()
+        self._patience = 0
+        self._steps = MAX_TAGS
+
+    def passes(self, text: str) -> bool:
+        """Takes `text` if it is plain at a glance. Every opener begins with `<`, however many dialects there are."""
+        if self._on:
+            if self.held or "<" in text:
+                return False
+            self._quoting.add(text)
+        return True
+
+    def feed(self, text: str) -> list[Piece]:
+        if self.passes(text):
+            return [text]
+        self.held.append(text)
+        self._patience -= len(text)
+        return [] if self._patience > 0 else self._scan(ended=False, cut=False)
+
+    def close(self, cut: bool) -> list[Piece]:
+        """The rest. Anything fed later is plain."""
+        pieces = self._scan(ended=True, cut=cut) if self.held else []
+        self._on = False
+        return pieces
+
+    def _scan(self, ended: bool, cut: bool) -> list[Piece]:
+        text = "".join(self.held)
+        pieces: list[Piece] = []
+        given = read = at = 0  # how far the text is in `pieces`, is known to `_quoting`, and has been searched
+        while self._on and (opener := _OPENER.search(text, at)):
+            self._quoting.add(text[read : opener.start()])
+            read, at = opener.span()
+            try:
+                markup = self._read(opener[0], Cursor(text, read, self._offer, self._steps, ended, cut))
+            except Unfinished:
+                keep = read
+                break
+            if markup:
+                pieces += [text[given:read], markup]
+                given = read = at = read + len(markup.text)
+                self._quoting.add("…")  # markup takes room on its line, but its backticks open nothing
+                self._on = not markup.ambiguous
+        else:
+            last = text.rfind("<", at)
+            keep = last if self._on and not ended and last >= 0 and text[last:] in _OPENER_STARTS else len(text)
+            self._quoting.add(text[read:keep])
+        self.held = [text[keep:]] if keep < len(text) else []
+        # Held text is read again only when it has grown by a share, so the total time is linear.
+        self._patience = (len(text) - keep) // 8
+        return list(filter(None, [*pieces, text[given:keep]]))
+
+    def _read(self, opener: str, cursor: Cursor) -> Markup | None:
+        cursor.steps -= 1
+        # A call whose wrapper was left as text, because it was quoted, is part of the same example.
+        quoted = self._quoting.is_quoted() or (opener not in _WRAPPERS and self._quoting.follows(_WRAPPERS))
+        markup = None if quoted and cursor.steps > 0 else read_markup(opener, cursor)
+        self._steps = cursor.steps
+        return markup
