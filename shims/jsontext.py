@@ -6,6 +6,7 @@ undecodable file names, are accepted throughout.
 """
 
 import codecs
+import functools
 import json
 import re
 from itertools import accumulate
@@ -20,14 +21,18 @@ __all__ = [
     "Raw",
     "RepeatedKeyError",
     "TooDeepError",
+    "TooWideError",
     "check",
     "dumps",
+    "end_of",
     "items",
     "loads",
+    "mask_surrogates",
     "members",
 ]
 
 MAX_DEPTH = 200
+MAX_WIDTH = 250_000  # members of one object or array that is split; each takes far more memory than its text
 
 T = TypeVar("T")
 
@@ -45,6 +50,11 @@ class TooDeepError(JsonError):
         super().__init__(f"values are nested more than {MAX_DEPTH} levels deep")
 
 
+class TooWideError(JsonError):
+    def __init__(self) -> None:
+        super().__init__(f"an object or array that has to be opened holds more than {MAX_WIDTH} values")
+
+
 class RepeatedKeyError(JsonError):
     """An object has a key twice, and readers disagree on which one counts."""
 
@@ -53,6 +63,8 @@ _VALUE = msgspec.json.Decoder(Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _KEY = re.compile(rb'\s*[{,]\s*("[^"\\]*+(?:\\.[^"\\]*+)*+")\s*:\s*')
+_ITEM = re.compile(rb"\s*[\[,]")
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -64,6 +76,7 @@ def check(data: bytes) -> None:
 
 def members(data: bytes) -> dict[str, Raw]:
     """Splits an object, checking each value as `check` does. Raises `RepeatedKeyError` for its own keys only."""
+    _limit_width(data, _KEY)
     fields, masked = _decode(_OBJECT, data)
     _check_text(data, MAX_DEPTH + 1)
     # msgspec keeps the last of repeated keys, so make sure that what it kept accounts for the whole text.
@@ -83,6 +96,7 @@ def members(data: bytes) -> dict[str, Raw]:
 
 def items(data: bytes) -> list[Raw]:
     """Splits an array that has already been checked."""
+    _limit_width(data, _ITEM)
     values, masked = _decode(_ARRAY, data)
     at = 0
     for index, value in enumerate(values if masked else ()):
@@ -92,10 +106,26 @@ def items(data: bytes) -> list[Raw]:
     return values
 
 
-def loads(text: str | bytes, *, non_finite: bool = False) -> Any:
-    """Python values, with each number a `Raw`. `non_finite` lets `NaN` and `Infinity` through as numbers."""
+def end_of(masked: bytes, start: int) -> int | None:
+    """Where the value at `start` and the spaces after it end, or None if no value is there. Copies nothing."""
     try:
-        return (_LENIENT if non_finite else _STRICT).decode(text if isinstance(text, str) else text.decode())
+        _VALUE.decode(memoryview(masked)[start:])
+    except RecursionError:
+        raise TooDeepError from None
+    except msgspec.DecodeError as error:
+        trailing = _TRAILING.search(str(error))
+        return trailing and start + int(trailing[1]) - 1
+    return len(masked)
+
+
+def loads(text: str | bytes, *, non_finite: bool = False, unique_keys: bool = False) -> Any:
+    """Python values, with each number a `Raw`.
+
+    `non_finite` lets `NaN` and `Infinity` through as numbers. `unique_keys` raises `RepeatedKeyError` where
+    otherwise the last of a repeated key would be kept.
+    """
+    try:
+        return _parser(non_finite, unique_keys).decode(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise TooDeepError from None
     except UnicodeDecodeError as error:
@@ -103,7 +133,7 @@ def loads(text: str | bytes, *, non_finite: bool = False) -> Any:
     except json.JSONDecodeError as error:
         data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
         what = error.msg.removesuffix(" at").lower()
-        raise JsonError(f"{what} at character {error.pos}", cut=_stops_midway(_mask(data))) from None
+        raise JsonError(f"{what} at character {error.pos}", cut=_stops_midway(mask_surrogates(data))) from None
 
 
 def dumps(value: Any) -> bytes:
@@ -122,13 +152,36 @@ def _refuse(constant: str) -> None:
     raise JsonError(f"{constant} is not JSON")
 
 
-_STRICT = json.JSONDecoder(parse_int=Raw, parse_float=Raw, parse_constant=_refuse)
-_LENIENT = json.JSONDecoder(parse_int=Raw, parse_float=Raw, parse_constant=Raw)
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise RepeatedKeyError("an object has the same key twice")
+    return fields
 
 
-def _mask(data: bytes) -> bytes:
+@functools.cache
+def _parser(non_finite: bool, unique_keys: bool) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        parse_int=Raw,
+        parse_float=Raw,
+        parse_constant=Raw if non_finite else _refuse,
+        object_pairs_hook=_unique if unique_keys else None,
+    )
+
+
+def mask_surrogates(data: bytes) -> bytes:
     """The same text with surrogate escapes, which msgspec may refuse, turned into others of the same length."""
     return data.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
+
+
+def _limit_width(data: bytes, before_value: re.Pattern[bytes]) -> None:
+    if len(data) < 8 * MAX_WIDTH or data.count(b",") < MAX_WIDTH:
+        return
+    masked, at = mask_surrogates(data), 0
+    for _ in range(MAX_WIDTH + 1):
+        lead = before_value.match(masked, at)
+        if not (at := (lead and end_of(masked, lead.end())) or 0):
+            return
+    raise TooWideError
 
 
 def _decode(decoder: msgspec.json.Decoder[T], data: bytes) -> tuple[T, bytes]:
@@ -137,13 +190,13 @@ def _decode(decoder: msgspec.json.Decoder[T], data: bytes) -> tuple[T, bytes]:
         try:
             return decoder.decode(data), b""
         except msgspec.DecodeError:
-            if (masked := _mask(data)) == data:
+            if (masked := mask_surrogates(data)) == data:
                 raise
             return decoder.decode(masked), masked
     except RecursionError:
         raise TooDeepError from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        if not isinstance(error, msgspec.ValidationError) and _stops_midway(_mask(data)):
+        if not isinstance(error, msgspec.ValidationError) and _stops_midway(mask_surrogates(data)):
             raise JsonError(f"the JSON stops midway, at byte {len(data)}", cut=True) from None
         what = str(error).removeprefix("JSON is malformed: ")
         raise JsonError(f"invalid JSON before byte {len(data)}" if "truncated" in what else what) from None

@@ -1,0 +1,93 @@
+"""The tool hop as plain functions, for tools and model servers that are written in Python."""
+
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shims.faults import ToolResponseError
+from shims.payloads import translation
+from shims.payloads.contracts import file
+from shims.payloads.contracts.versions import Contract
+from shims.payloads.envelope import Reader, Source
+from shims.payloads.formats import FORMATS
+from shims.payloads.translation import Translation
+
+
+def translate(
+    raw: bytes | str,
+    output_format: str = "json",
+    schema_version: str = "v2.1",
+    *,
+    content_type: str = "",
+    strict: bool = False,
+    wrap: bool = False,
+    contract: str | None = None,
+) -> Translation:
+    """Reads a tool's output in any format and version, and writes it in the given ones.
+
+    Protobuf is read only when `content_type` names it. `strict` and `wrap` are as `QWEN_STRICT_OUTPUT` and
+    `ENVELOPE=wrap`. `contract` is the text of a contract file that names no other files.
+
+    Raises `ToolResponseError` for output that cannot be read, and `ValueError` for a bad argument.
+    """
+    versions, name = _contract(contract), output_format.strip().lower()
+    if name not in FORMATS:
+        raise ValueError(f"unknown format {output_format!r}; allowed: {', '.join(FORMATS)}")
+    data = raw.encode(errors="backslashreplace") if isinstance(raw, str) else bytes(raw)
+    reader = Reader(name, versions[schema_version], strict)
+    return translation.translate(data, content_type, Source(versions, wrap=wrap), reader)
+
+
+def parse_tool_output(
+    raw: bytes | str, *, content_type: str = "", parse_float: Callable[[str], Any] = float
+) -> dict[str, Any]:
+    """Reads any format and version into a v2.1 dict that has both `status` and `state`.
+
+    Pass `parse_float=decimal.Decimal` to keep every digit. Raises `ToolResponseError`.
+    """
+    try:
+        body = translate(raw, content_type=content_type).body
+    except ToolResponseError as error:
+        # Text cannot pass for a protobuf envelope: the tag of its result is a control character.
+        if isinstance(raw, str) or b"\x12" not in raw:
+            raise
+        try:
+            body = translate(raw, content_type="application/protobuf").body
+        except ToolResponseError:
+            raise error from None
+    fields: dict[str, Any] = json.loads(body, parse_float=parse_float, parse_int=_integer)
+    return fields
+
+
+def emit(payload: Mapping[str, Any]) -> None:
+    """Prints a tool's answer as `QWEN_OUTPUT_FORMAT` and `QWEN_SCHEMA_VERSION` ask.
+
+    `payload` has a `status` or a `state`, a `result`, and any other fields. Raises `ToolResponseError` if it is no
+    envelope, and `TypeError` for a value that JSON cannot hold.
+    """
+    output_format = os.environ.get("QWEN_OUTPUT_FORMAT", "").strip().lower() or "json"
+    version = os.environ.get("QWEN_SCHEMA_VERSION", "").strip() or "v2.1"
+    body = translate(json.dumps(dict(payload), ensure_ascii=False), output_format, version).body
+    sys.stdout.flush()
+    if output_format == "protobuf" or hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.write(body if output_format == "protobuf" else body + b"\n")
+    else:  # redirected to a StringIO, or in a notebook
+        print(body.decode())
+    sys.stdout.flush()
+
+
+@functools.lru_cache(16)
+def _contract(text: str | None) -> Contract:
+    return file.builtin() if text is None else file.build([file.parse("contract", text.encode())])
+
+
+def _integer(digits: str) -> int:
+    """`int` refuses more than 4,300 digits at once."""
+    half = len(digits) // 2
+    if half < 2000:
+        return int(digits)
+    sign = -1 if digits.startswith("-") else 1
+    return _integer(digits[:-half]) * int(10**half) + sign * _integer(digits[-half:])

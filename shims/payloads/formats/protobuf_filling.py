@@ -1,0 +1,132 @@
+"""JSON values into protobuf messages. What has no field is a loss; what does not fit its field is an error."""
+
+import base64
+import math
+import re
+import struct
+from decimal import Decimal
+from typing import Any
+
+from google.protobuf import json_format
+
+from shims.faults import ToolReason, ToolResponseError
+from shims.jsontext import Raw
+from shims.payloads.contracts.changes import Losses
+from shims.payloads.formats.protobuf_values import ANY_VALUE, AS_TEXT, WRAPPERS, is_map, shortest
+
+_NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][+-]?[0-9]{1,3})?")
+_NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_VALUE_KINDS = {Raw: "number_value", str: "string_value", bool: "bool_value", dict: "struct_value", list: "list_value"}
+
+
+def fill(message: Any, value: Any, losses: Losses) -> None:
+    """`value` is as from `jsontext.loads`."""
+    kind = message.DESCRIPTOR
+    message.SetInParent()
+    if kind.full_name == ANY_VALUE and value is None:
+        message.null_value = 0
+    elif only := _VALUE_KINDS[type(value)] if kind.full_name == ANY_VALUE else WRAPPERS.get(kind.full_name):
+        _set(message, kind.fields_by_name[only], value, losses)
+    elif kind.full_name in AS_TEXT and isinstance(value, str):
+        try:
+            json_format.ParseDict(value, message)  # type: ignore[arg-type]
+        except json_format.ParseError:
+            raise _misfit(kind.name) from None
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if field := kind.fields_by_name.get(name) or kind.fields_by_camelcase_name.get(name):
+                _set(message, field, item, losses)
+            elif len(losses) < 10:
+                losses.add(f"{kind.name} has no field {name!r:.60}")
+    else:
+        raise _misfit(kind.name)
+
+
+def _misfit(place: str) -> ToolResponseError:
+    return ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"a value does not fit the protobuf type of {place}")
+
+
+def _set(message: Any, field: Any, value: Any, losses: Losses) -> None:
+    if value is None and (field.is_repeated or not field.message_type or field.message_type.full_name != ANY_VALUE):
+        if not field.has_presence:
+            losses.add(f"{field.full_name} cannot be null, and reads as empty")
+        return
+    if field.containing_oneof and message.WhichOneof(field.containing_oneof.name):
+        raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"{field.containing_oneof.full_name} has two values")
+    try:
+        if field.is_repeated:
+            _extend(getattr(message, field.name), field, value, losses)
+        elif field.message_type:
+            fill(getattr(message, field.name), value, losses)
+        else:
+            setattr(message, field.name, _scalar(field, value, losses))
+    except ToolResponseError:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        raise _misfit(field.full_name) from None
+
+
+def _extend(container: Any, field: Any, value: Any, losses: Losses) -> None:
+    if not isinstance(value, dict if is_map(field) else list):
+        raise TypeError
+    if isinstance(value, dict):
+        keys, values = (field.message_type.fields_by_name[name] for name in ("key", "value"))
+        for text, item in value.items():
+            key = _scalar(
+                keys, {"true": True, "false": False}.get(text) if keys.type == keys.TYPE_BOOL else text, losses
+            )
+            if values.message_type:
+                fill(container[key], item, losses)
+            else:
+                container[key] = _scalar(values, item, losses)
+    elif field.message_type:
+        for item in value:
+            fill(container.add(), item, losses)
+    else:
+        container.extend([_scalar(field, item, losses) for item in value])
+
+
+def _scalar(field: Any, value: Any, losses: Losses) -> Any:
+    """Raises `TypeError` or `ValueError`, as the library does for a number out of range."""
+    if field.enum_type and isinstance(value, str):
+        return _enum_number(field.enum_type, value)
+    if field.type in (field.TYPE_BOOL, field.TYPE_STRING, field.TYPE_BYTES):
+        if not isinstance(value, bool if field.type == field.TYPE_BOOL else str):
+            raise TypeError
+        return _from_base64(str(value)) if field.type == field.TYPE_BYTES else value
+    text = bytes(value).decode() if isinstance(value, Raw) else str(value)  # protobuf's JSON quotes 64-bit integers
+    is_float = field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE)
+    if is_float and text in _NON_FINITE:
+        return _NON_FINITE[text]
+    if not _NUMBER.fullmatch(text):
+        raise TypeError
+    if is_float:
+        return _float(field, text, losses)
+    if Decimal(text) != int(Decimal(text)):
+        raise ValueError
+    return int(Decimal(text))
+
+
+def _float(field: Any, text: str, losses: Losses) -> float:
+    single = field.type == field.TYPE_FLOAT
+    number: float = struct.unpack("<f", struct.pack("<f", float(text)))[0] if single else float(text)
+    if math.isinf(number):
+        raise ValueError
+    if Decimal(shortest(number, single=single)) != Decimal(text):
+        losses.add(f"{field.full_name} cannot hold every digit of its number")
+    return number
+
+
+def _from_base64(text: str) -> bytes:
+    return base64.b64decode(
+        text + "=" * (-len(text) % 4), altchars=b"-_" if "-" in text or "_" in text else None, validate=True
+    )
+
+
+def _enum_number(enum: Any, word: str) -> int:
+    """`completed` finds COMPLETED, or STATE_COMPLETED in an enum named State, as protobuf's style guide names it."""
+    prefix = re.sub(r"(?<=.)(?=[A-Z])", "_", enum.name).upper()
+    spellings = (word.upper(), f"{prefix}_{word.upper()}")
+    exact = enum.values_by_name.get(word)
+    (number,) = {exact.number} if exact else {value.number for value in enum.values if value.name.upper() in spellings}
+    return int(number)
