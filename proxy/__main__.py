@@ -1,0 +1,3 @@
+from proxy.commands import main
+
+main(prog_name="qwen-sidecar")

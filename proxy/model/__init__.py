@@ -1,0 +1,1 @@
+"""The model hop. `hop` forwards requests, `reply` carries one judged reply back, and `capture` saves faulty ones."""

@@ -1,0 +1,81 @@
+"""The routes for probes, Prometheus and operators."""
+
+from multidict import CIMultiDict
+from prometheus_client import generate_latest
+from yarl import URL
+
+from proxy import __version__
+from proxy.http.inbound import Inbound
+from proxy.settings import Settings, ToolSettings
+from proxy.settings.loading import described
+from proxy.sidecar import Sidecar
+from shims.payloads.contracts.file import ContractFile
+
+
+async def healthz(sidecar: Sidecar, inbound: Inbound) -> None:
+    """Always 200: restarting the pod would not mend a tool."""
+    error = sidecar.recorder.last_parse_error
+    tools = {"status": "degraded" if error else "ok", "last_error": error}
+    await inbound.send_json(200, {"status": "ok", "tool_integration": tools})
+
+
+async def readyz(sidecar: Sidecar, inbound: Inbound) -> None:
+    obstacle = await sidecar.readiness.probe()
+    await inbound.send_json(503 if obstacle else 200, {"ready": obstacle is None, "reason": obstacle})
+
+
+async def metrics(sidecar: Sidecar, inbound: Inbound) -> None:
+    sidecar.readiness.refresh()
+    answer = CIMultiDict({"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+    await inbound.send(200, answer, generate_latest(sidecar.metrics.registry))
+
+
+async def schema_version(sidecar: Sidecar, inbound: Inbound) -> None:
+    await inbound.send_json(
+        200, {"tool_output_schema": sidecar.settings.contract[sidecar.settings.schema_version].name}
+    )
+
+
+async def drain_tool_calls(sidecar: Sidecar, inbound: Inbound) -> None:
+    sidecar.log.write("info", "draining", in_flight=sidecar.drain.in_flight)
+    left = await sidecar.drain.run()
+    await inbound.send_json(200, {"drained": left == 0, "in_flight": left})
+
+
+async def status(sidecar: Sidecar, inbound: Inbound) -> None:
+    tools = {
+        name: {
+            "settings": _shown(tool.settings, ""),
+            "versions": [version.name for version in tool.source.contract.versions if version.declared],
+            "last_seen": tool.last_seen and dict(zip(("format", "version"), tool.last_seen, strict=True)),
+        }
+        for name, tool in sidecar.tool_hop.tools.items()
+    }
+    report = {
+        "version": __version__,
+        "settings": _shown(sidecar.settings, "QWEN_"),
+        "draining": sidecar.drain.active,
+        "in_flight": sidecar.drain.in_flight,
+        "buffered_bytes": sidecar.budget.used,
+        "tools": tools,
+        "recent_faults": list(sidecar.recorder.recent),
+    }
+    await inbound.send_json(200, report)
+
+
+def _shown(settings: Settings | ToolSettings, prefix: str) -> dict[str, object]:
+    values = {name: getattr(settings, field.name) for name, field in described(type(settings), prefix).items()}
+    return {name: _without_secrets(name, value) for name, value in values.items() if value is not None}
+
+
+def _without_secrets(name: str, value: object) -> object:
+    """Tokens travel in URL paths, queries and arguments."""
+    if isinstance(value, URL):
+        return str(value.origin())
+    if name == "COMMAND" and isinstance(value, tuple):
+        return value[0]
+    if name in ("SAMPLE_INPUT", "CA_FILE"):
+        return "(set)"
+    if isinstance(value, ContractFile):
+        return value.name
+    return value if isinstance(value, str | float | int | tuple) else str(value)

@@ -1,0 +1,95 @@
+"""What each listener serves, and the checks that every request passes first."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from proxy import operations
+from proxy.http.inbound import Inbound
+from proxy.sidecar import Sidecar
+from proxy.tools.messages import CallError
+from shims import jsontext
+from shims.faults import ToolReason
+
+Operation = tuple[tuple[str, ...], Callable[[Sidecar, Inbound], Awaitable[None]]]
+
+_GET = ("GET", "HEAD")
+_HEALTH: dict[str, Operation] = {"/healthz": (_GET, operations.healthz)}
+_PROBES = _HEALTH | {"/readyz": (_GET, operations.readyz), "/metrics": (_GET, operations.metrics)}
+_INTERNAL: dict[str, Operation] = {
+    "/internal/schema_version": (_GET, operations.schema_version),
+    "/internal/status": (_GET, operations.status),
+    "/internal/drain_tool_calls": (("POST",), operations.drain_tool_calls),
+}
+_TOOL_ROUTE = re.compile(r"/(tools|translate)(?:/([^/]*)(.*))?", re.DOTALL)
+_DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;?#]|$)")  # some servers also split at \ and ;
+
+
+@dataclass(frozen=True, slots=True)
+class Routes:
+    operations: dict[str, Operation]
+    tools: bool = False
+    model: bool = False
+
+
+LISTENERS = {
+    "local": Routes(_PROBES | _INTERNAL, tools=True, model=True),
+    "metrics": Routes(_PROBES),
+    "model": Routes(_HEALTH, model=True),
+}
+
+
+async def handle(sidecar: Sidecar, routes: Routes, request: web.BaseRequest) -> web.StreamResponse:
+    inbound = Inbound(request, sidecar.budget, sidecar.drain)
+    try:
+        await _dispatch(sidecar, routes, inbound)
+    except ConnectionError:
+        inbound.break_off()
+    finally:
+        inbound.hold.release()
+    return web.Response() if inbound.response is None else inbound.response
+
+
+async def _dispatch(sidecar: Sidecar, routes: Routes, inbound: Inbound) -> None:
+    request, drain, model_hop = inbound.request, sidecar.drain, sidecar.model_hop
+    path = request.rel_url.raw_path
+    tool_route = _TOOL_ROUTE.fullmatch(path) if routes.tools else None
+    refusal = _refusal(request, path, is_private=bool(tool_route) or (routes.tools and path.startswith("/internal/")))
+    if tool_route:
+        with drain.counting("tool"):
+            await sidecar.tool_hop.serve(inbound, tool_route[1], tool_route[2] or "", tool_route[3] or "", refusal)
+    elif refusal:
+        await _refuse(inbound, refusal.status, refusal.message)
+    elif path in routes.operations:
+        methods, operation = routes.operations[path]
+        if request.method in methods:
+            await operation(sidecar, inbound)
+        else:
+            await _refuse(inbound, 405, f"this route takes {methods[0]}", Allow=", ".join(methods))
+    elif routes.model and model_hop and model_hop.forwards(path):
+        with drain.counting("model"):
+            await model_hop.serve(inbound, path)
+    else:
+        await _refuse(inbound, 404, "this listener has no such route")
+
+
+def _refusal(request: web.BaseRequest, path: str, *, is_private: bool) -> CallError | None:
+    if ("." in path or "%" in path) and _DOT_SEGMENT.search(unquote(unquote(path))):
+        return CallError(ToolReason.BAD_REQUEST, "the path has a dot segment", 400)
+    if is_private and "Origin" in request.headers:  # a page in a browser that can reach the pod, as by port-forward
+        return CallError(ToolReason.BAD_REQUEST, "requests with an Origin header are refused", 403)
+    return None
+
+
+async def _refuse(inbound: Inbound, status: int, message: str, **headers: str) -> None:
+    error = {
+        "message": message,
+        "type": "invalid_request_error",
+        "code": "not_found" if status == 404 else "bad_request",
+    }
+    answer = CIMultiDict({"Content-Type": "application/json", **headers})
+    await inbound.send(status, answer, jsontext.dumps({"error": error}))

@@ -1,0 +1,108 @@
+"""Reads all the variables, and reports everything that is wrong with them at once."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from proxy.settings import conflicts
+from proxy.settings.fields import Settings, ToolSettings
+from shims.payloads.contracts import file
+
+TOOL_PREFIX = "QWEN_TOOL_"
+
+_OF_A_SERVICE = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")  # what Kubernetes injects
+_TOOL_NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
+_OF_THE_WRAPPER = ("QWEN_SIDECAR_URL", "QWEN_WRAP_")
+
+
+class SettingsError(ValueError):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+def described(kind: type[Settings | ToolSettings], prefix: str = "") -> dict[str, dataclasses.Field[Any]]:
+    return {prefix + field.name.upper(): field for field in dataclasses.fields(kind) if field.metadata}
+
+
+def route_name(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+def load(environment: Mapping[str, str]) -> Settings:
+    """Raises `SettingsError`, with one line for each variable."""
+    trimmed = {name.strip("\ufeff "): text.strip().strip("\ufeff").strip() for name, text in environment.items()}
+    given = {name: text for name, text in trimmed.items() if name.startswith("QWEN_") and text}
+    own, tools = dict[str, Any](), dict[str, dict[str, Any]]()
+    problems, warnings, known = list[str](), list[str](), described(Settings, "QWEN_")
+    for variable, text in sorted(given.items()):
+        if variable in known:
+            field, target = known[variable], own
+        elif found := _tool_setting(variable, given):
+            field, target = found[1], tools.setdefault(found[0], {})
+        else:
+            warnings += _near_miss(variable, known)
+            continue
+        try:
+            if field.name in target:
+                raise ValueError("another variable sets this too, since - and _ are the same in a tool's name")
+            target[field.name] = field.metadata["read"](text)
+        except ValueError as error:
+            problems.append(f"{variable}: {error}")
+    _add_contracts(own, tools, problems)
+    declared = {name: ToolSettings(name, **values) for name, values in tools.items()}
+    settings = Settings(declared, warnings=tuple(warnings), **own)
+    reported = {problem.partition(":")[0] for problem in problems}
+    problems += [
+        f"{name}: {why}" for name, why, *causes in conflicts.find(settings) if not _follows(name, causes, reported)
+    ]
+    if problems:
+        raise SettingsError(problems)
+    return settings
+
+
+def _follows(variable: str, causes: list[str], reported: set[str]) -> bool:
+    """Whether a conflict is only the echo of a value that could not be read."""
+    return any(name == variable or name.endswith(tuple(causes)) for name in reported)
+
+
+def _tool_setting(variable: str, given: Mapping[str, str]) -> tuple[str, dataclasses.Field[Any]] | None:
+    for suffix, field in sorted(described(ToolSettings, "_").items(), key=lambda pair: -len(pair[0])):
+        start = variable.removesuffix(suffix)
+        name = start.removeprefix(TOOL_PREFIX)
+        if suffix == "_PROBE_URL" and f"{start}_URL" not in given and f"{start}_COMMAND" not in given:
+            continue  # without a tool A, QWEN_TOOL_A_PROBE_URL is where the tool a_probe is
+        if start != variable and name != start and _TOOL_NAME.fullmatch(name):
+            return route_name(name), field
+    return None
+
+
+def _near_miss(variable: str, known: Iterable[str]) -> list[str]:
+    if _OF_A_SERVICE.fullmatch(variable) or variable.startswith(_OF_THE_WRAPPER):
+        return []
+    names, words = [*known], variable.split("_")
+    if variable.startswith("QWEN_TOOL"):
+        tools = {"_".join(words[2:end]) for end in range(3, len(words))}
+        names += [name for tool in tools for name in described(ToolSettings, f"{TOOL_PREFIX}{tool}_")]
+    close = difflib.get_close_matches(variable.upper(), names, 1, 0.8)
+    return [f"{variable} is not a setting and is ignored; did you mean {name}?" for name in close]
+
+
+def _add_contracts(own: dict[str, Any], tools: dict[str, dict[str, Any]], problems: list[str]) -> None:
+    """Every tool's contract knows every version, so that a reader of any version can be served."""
+    shared = [own["contracts_file"]] if "contracts_file" in own else []
+    files = [values["contracts_file"] for values in (own, *tools.values()) if "contracts_file" in values]
+    versions = {version for listed in files for version in listed.versions}
+    try:
+        own["contract"] = file.build(shared, versions)
+    except file.ContractError as error:
+        problems.append(f"QWEN_CONTRACTS_FILE: {error}")
+        return
+    for name, values in tools.items():
+        try:
+            mine = values.get("contracts_file")
+            values["contract"] = file.build([*shared, mine], versions) if mine else own["contract"]
+        except file.ContractError as error:
+            problems.append(f"{TOOL_PREFIX}{name.upper()}_CONTRACTS_FILE: {error}")

@@ -1,0 +1,56 @@
+"""The parts of one running sidecar, wired together."""
+
+import asyncio
+import functools
+
+from aiohttp import ClientSession
+
+from proxy.http.bodies import Budget
+from proxy.lifecycle.drain import Drain
+from proxy.lifecycle.readiness import Check, Readiness
+from proxy.model.hop import ModelHop
+from proxy.settings import Settings
+from proxy.telemetry.logs import Log
+from proxy.telemetry.metrics import Metrics
+from proxy.telemetry.recorder import Recorder
+from proxy.tools import gate
+from proxy.tools.hop import ToolHop
+
+
+class Sidecar:
+    def __init__(self, settings: Settings, tool_client: ClientSession, model_client: ClientSession) -> None:
+        self.settings = settings
+        self.log = log = Log(settings.log_level)
+        self.metrics = metrics = Metrics(settings)
+        self.recorder = recorder = Recorder(log)
+        self.budget = Budget(settings.max_body_bytes, settings.max_buffered_bytes)
+        self.drain = Drain(settings.drain_min_seconds, settings.drain_seconds)
+        self.tool_hop = ToolHop(settings, tool_client, metrics, recorder, log)
+        self.model_hop: ModelHop | None = None
+        checks = []
+        if settings.model_url:
+            self.model_hop = ModelHop(settings, settings.model_url, model_client, metrics, recorder, log)
+            checks.append(Check(self.model_hop.obstacle, "the model server has not answered its health check yet"))
+        if settings.ready_gate:
+            checks.append(Check(self._gate, "the tools have not been asked for their versions yet", once=True))
+        self.readiness = Readiness(self.drain, checks)
+        self._watch()
+
+    async def _gate(self) -> str | None:
+        obstacle = await gate.obstacle(self.tool_hop.tools.values(), self.budget)
+        if obstacle:
+            self.log.write("error", "gate_closed", message=obstacle)
+        else:
+            unasked = [name for name, tool in self.tool_hop.tools.items() if not gate.can_probe(tool)]
+            self.log.write("info", "gate_open", tools_without_a_probe=unasked)
+        return obstacle
+
+    def _watch(self) -> None:
+        for hop in self.drain.in_flight:
+            self.metrics.in_flight.labels(hop).set_function(functools.partial(self.drain.in_flight.__getitem__, hop))
+        watch = self.metrics.watch
+        watch("sidecar_buffered_bytes", "Bytes of the bodies that are held.", lambda: self.budget.used)
+        watch("sidecar_draining", "1 during a drain.", lambda: self.drain.active)
+        watch("sidecar_ready", "1 if the last readiness check passed.", lambda: self.readiness.obstacle is None)
+        watch("sidecar_dropped_log_lines", "Lines lost because the log was not read.", lambda: self.log.dropped)
+        watch("sidecar_tasks", "Tasks on the event loop.", lambda: len(asyncio.all_tasks()))

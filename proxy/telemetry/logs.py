@@ -1,0 +1,67 @@
+"""JSON lines on standard error. A reader of the log that falls behind never holds up a request."""
+
+import asyncio
+import logging
+import os
+import select
+import traceback
+from collections import deque
+from datetime import UTC, datetime
+
+from shims import jsontext
+
+MAX_BACKLOG = 10_000  # lines
+
+_LEVELS = {"info": 0, "warning": 1, "error": 2}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Log:
+    def __init__(self, level: str) -> None:
+        self.dropped = 0
+        self._least = _LEVELS[level]
+        self._backlog: deque[bytes] = deque()
+        self._retry: asyncio.TimerHandle | None = None
+
+    def write(self, level: str, event: str, **fields: object) -> None:
+        if _LEVELS[level] < self._least and event != "listening":
+            return
+        if len(self._backlog) >= MAX_BACKLOG:
+            self.dropped += 1
+            return
+        self._backlog.append(jsontext.dumps({"time": now(), "level": level, "event": event, **fields}) + b"\n")
+        if self._retry is None:
+            self._flush()
+
+    def internal_error(self, error: BaseException) -> None:
+        """Says where it happened, but not the exception's text, which may quote a payload."""
+        frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-6:]]
+        self.write("error", "internal_error", error=type(error).__name__, where=frames)
+
+    def _flush(self) -> None:
+        self._retry = None
+        try:
+            while self._backlog and select.select((), (2,), (), 0)[1]:
+                line = self._backlog.popleft()
+                if rest := line[os.write(2, line[: select.PIPE_BUF]) :]:
+                    self._backlog.appendleft(rest)
+        except OSError:
+            self.dropped += 1
+        if self._backlog:
+            self._retry = asyncio.get_running_loop().call_later(0.02, self._flush)
+
+
+class LibraryHandler(logging.Handler):
+    """Puts what aiohttp and asyncio report, such as a request that is not HTTP, into the same log."""
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(logging.WARNING)
+        self._log, self._loop = log, asyncio.get_running_loop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
+        message = str(record.msg).partition("\n")[0].replace("%s", "a peer")
+        self._loop.call_soon_threadsafe(lambda: self._log.write("warning", record.name, message=message, error=error))

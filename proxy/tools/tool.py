@@ -1,0 +1,140 @@
+"""One declared tool: its limits, its retries, and the translation of what goes in and comes out."""
+
+import asyncio
+import random
+
+from aiohttp import ClientSession
+from multidict import CIMultiDict
+
+from proxy.http import bodies, headers, workers
+from proxy.http.bodies import Hold, OverloadedError, TooLargeError
+from proxy.settings import Settings, ToolSettings
+from proxy.telemetry.logs import Log
+from proxy.telemetry.metrics import ToolSeries
+from proxy.tools.messages import CallError, Output, Request
+from proxy.tools.script import Script
+from proxy.tools.service import Service
+from shims.faults import Fault, ToolReason, ToolResponseError
+from shims.payloads.contracts.versions import Version
+from shims.payloads.envelope import Reader, Source
+from shims.payloads.inputs import translate_input
+from shims.payloads.translation import Translation, translate
+
+INLINE_BYTES = 32 << 10  # the slowest reading of this much takes a few tens of milliseconds
+
+_WORTH_RETRYING = (502, 503, 504)
+
+
+def source_of(tool: ToolSettings) -> Source:
+    version = tool.contract[tool.schema_version] if tool.schema_version else None
+    return Source(tool.contract, tool.output_format, version, tool.envelope == "wrap")
+
+
+def reader_of(tool: ToolSettings, pod: Settings) -> Reader:
+    return Reader(pod.output_format, tool.contract[pod.schema_version], pod.strict_output)
+
+
+class Tool:
+    def __init__(
+        self, settings: ToolSettings, pod: Settings, client: ClientSession, series: ToolSeries, log: Log
+    ) -> None:
+        self.name, self.settings, self.series = settings.name, settings, series
+        self.source, self.reader = source_of(settings), reader_of(settings, pod)
+        self.is_passthrough = settings.envelope == "passthrough"
+        self.last_seen: tuple[str, str] | None = None  # format and version
+        self.transport: Service | Script | None = None
+        self.methods = settings.methods
+        if settings.url:
+            self.transport = Service(settings, settings.url, client, log)
+            if settings.headers_file or settings.url.user is not None:
+                self.methods = self.methods or ("POST",)
+        elif settings.command:
+            self.transport, self.methods = Script(settings, settings.command), ("POST",)
+        self.slots = asyncio.Semaphore(settings.concurrency or (8 if settings.command else 256))
+        chain = settings.contract.input
+        self._reads_input = not self.is_passthrough and (
+            settings.input_format or chain.has_changes or chain.has_schemas
+        )
+
+    async def prepare(self, request: Request, caller: Version, hold: Hold) -> tuple[Fault, ...]:
+        """Puts a request's body into the tool's format and version."""
+        given = request.body
+        if not isinstance(given, bytes) or not (self._reads_input or self.settings.command):
+            return ()
+        body, faults = await bodies.inflated(given, request.headers.get("Content-Encoding"), hold), tuple[Fault, ...]()
+        if self._reads_input and (body or request.method in ("POST", "PUT", "PATCH")):
+            arguments = (body, request.headers.get("Content-Type", ""), caller, self.source, self.settings.input_format)
+            translation = await workers.run(lambda: translate_input(*arguments), len(body), INLINE_BYTES)
+            body, faults = translation.body, translation.faults
+            if body is not given or self.settings.input_format:
+                request.headers["Content-Type"] = translation.content_type
+        if body is not given:
+            request.body = body
+            headers.forget_the_bytes(request.headers)
+        return faults
+
+    async def call(self, request: Request, hold: Hold) -> Output:
+        """The caller sets the deadline, and holds one of `slots`."""
+        assert self.transport
+        can_repeat = self.settings.idempotent and isinstance(request.body, bytes | None)
+        retries, held = self.settings.retries if can_repeat else 0, hold.size
+        while True:
+            try:
+                output = await self.transport.call(request, hold)
+            except TooLargeError as error:
+                raise ToolResponseError(ToolReason.TOO_LARGE, str(error)) from None
+            except ToolResponseError as error:
+                if not retries or error.fault.reason is not ToolReason.UNREACHABLE:
+                    raise
+            else:
+                if not retries or output.status not in _WORTH_RETRYING:
+                    return output
+                if output.unread:
+                    output.unread.close()
+            hold.grow(held - hold.size)
+            await asyncio.sleep(random.uniform(0.5, 1) * min(1, 0.1 * 2 ** (self.settings.retries - retries)))
+            retries -= 1
+            self.series.retries.inc()
+
+    async def translate(self, output: Output, reader: Reader) -> Translation:
+        body, content_type, failed = output.body, output.headers.get("Content-Type", ""), bool(output.failure)
+        try:
+            if failed and self.source.wrap:
+                raise ToolResponseError(ToolReason.TOOL_FAILED, "")
+            translation = await workers.run(
+                lambda: translate(body, content_type, self.source, reader, failed=failed), len(body), INLINE_BYTES
+            )
+        except ToolResponseError as error:
+            if failed:
+                raise CallError(ToolReason.TOOL_FAILED, output.failure, output.status) from None
+            if error.fault.reason is ToolReason.UNSUPPORTED_VERSION:
+                self.saw("unknown", "unsupported")
+            raise
+        self.saw(translation.source_format, translation.source_version)
+        return translation
+
+    def saw(self, output_format: str, version: str) -> None:
+        if self.last_seen != (output_format, version):
+            self.last_seen = output_format, version
+            self.series.skew.set(version != self.reader.version.name)
+
+    async def call_with_sample(self, hold: Hold) -> Output:
+        """A call of the sidecar's own, for the gate and for `check --live`."""
+        sample = (self.settings.sample_input or "").encode(errors="surrogateescape")
+        content_type = "application/xml" if sample.startswith(b"<") else "application/json"
+        method = "POST" if "POST" in (self.methods or ["POST"]) else (self.methods or ())[0]
+        request = Request(method, CIMultiDict({"Content-Type": content_type}), sample)
+        try:
+            async with asyncio.timeout(self.settings.timeout_seconds):
+                await self.prepare(request, self.reader.version, hold)
+                output = await self.call(request, hold)
+        except TimeoutError:
+            raise self.timed_out() from None
+        except OverloadedError as error:
+            raise ToolResponseError(ToolReason.OVERLOADED, str(error)) from None
+        if output.unread:
+            output.unread.close()
+        return output
+
+    def timed_out(self) -> ToolResponseError:
+        return ToolResponseError(ToolReason.TIMEOUT, f"no answer within {self.settings.timeout_seconds:g} seconds")
