@@ -1,6 +1,5 @@
 """The commands, probes and settings in the manifests work against a real sidecar."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -81,7 +80,7 @@ def test_settings_are_valid(name):
     assert done.returncode == 0, done
 
 
-@pytest.mark.parametrize(("body", "passes"), [(ENVELOPE, True), (ENVELOPE[:-9], False)])
+@pytest.mark.parametrize(("body", "passes"), [(ENVELOPE, True), (ENVELOPE[:-9], False)], ids=["whole", "cut"])
 def test_canary_fails_only_when_a_tool_is_broken(upstream, body, passes):
     objects = render(EXAMPLES / "canary")
     settings = variables_of(objects, "check")
@@ -114,6 +113,6 @@ def test_wrapper_variant_translates_a_script(sidecar, tmp_path):
 
     settings = variables_of(objects, "qwen-sidecar")
     proxy = sidecar(**{name: value for name, value in settings.items() if not name.endswith("_URL")})
-    variables = environment({"QWEN_SIDECAR_URL": proxy.url, "QWEN_WRAP_REAL_DIR": os.fspath(real)})
+    variables = environment({"QWEN_SIDECAR_URL": proxy.url, "QWEN_WRAP_REAL_DIR": str(real)})
     assert '"result":[7]' in output_of(script, "7", env=variables, input="").replace(" ", "")
     assert proxy.metric("qwen_tool_translations_total", tool="analysis", from_format="xml", to_format="json") == 1

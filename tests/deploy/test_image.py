@@ -111,12 +111,12 @@ def test_orphans_of_scripts_are_reaped(image, tmp_path):
     script = "sh -c '(setsid sleep 600 >/dev/null 2>&1 &); sleep 2; echo done'"
     tool = {"QWEN_TOOL_A_COMMAND": script, "QWEN_TOOL_A_ENVELOPE": "wrap"}
     with serving(image, tmp_path / "log", **tool) as (settings, _, first):
+        before = set(first.children())
         assert call(settings["QWEN_LISTEN"], "POST", "/tools/a", b"{}").status == 200
-        eventually(lambda: len(first.children()) == 1)
-        (orphan,) = first.children()
+        (orphan,) = set(first.children()) - before
         assert orphan.cmdline() == ["sleep", "600"]
         orphan.kill()
-        eventually(lambda: not first.children())  # a zombie would still be listed
+        eventually(lambda: set(first.children()) == before)  # a zombie would still be listed
 
 
 def test_health_check_follows_the_server(image, tmp_path):

@@ -45,7 +45,7 @@ def test_live_metrics_pass_promtool_and_hold_every_name_in_use(sidecar, upstream
 
     pages = [MONITORING / "alerts.yaml", MONITORING / "dashboard.json", ROOT / "docs/runbook.md"]
     used = {name for page in pages for name in re.findall(r"\bqwen_(?:tool|model|sidecar)_\w+", page.read_text())}
-    assert used - set(re.findall(r"^\w+", metrics, re.MULTILINE)) == set()
+    assert used - set(re.findall(r"^(?:# TYPE )?(\w+)", metrics, re.MULTILINE)) == set()
 
 
 def test_scrape_configuration_discovers_a_native_sidecar(api, sidecar, tmp_path):
