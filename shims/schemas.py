@@ -13,6 +13,7 @@ import jsonschema_rs
 
 MAX_SCHEMA_BYTES = 256 << 10
 MAX_BRANCHES = 10_000
+MAX_BRANCH_DEPTH = 64  # a shape allows anything below it
 ANY_TYPE = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 
 _TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
@@ -26,23 +27,17 @@ class SchemaError(ValueError):
 
 class Schema:
     def __init__(self, text: bytes) -> None:
-        if len(text) > MAX_SCHEMA_BYTES:
-            raise SchemaError(f"it is larger than {MAX_SCHEMA_BYTES} bytes")
+        self.shape = read_shape(text)
         try:
-            root = json.loads(text)
-            if not isinstance(root, dict | bool):
-                raise ValueError("it is not a JSON object")
-            _limit_branches(root)
             self._validator = jsonschema_rs.JsonTextValidator(
-                root,
+                self.shape.root,
                 offline=True,
                 mask="the value",
                 pattern_options=_PATTERNS,
                 validate_formats=False,
             )
         except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
-            raise SchemaError(str(error).partition("\n")[0][:200]) from error
-        self.shape = Shape(root, root)
+            raise _unusable(error) from error
 
     def violation(self, value: bytes) -> str | None:
         """What is wrong with the JSON text `value` and where, without quoting values; None if it passes."""
@@ -74,16 +69,16 @@ class Shape:
     @property
     def types(self) -> frozenset[str]:
         """The JSON types allowed here. "number" brings "integer" with it."""
-        return self._types(self.node, ())
+        return self._types(self.node, 0)
 
     @property
     def properties(self) -> list[str]:
         """The names that any branch declares."""
-        return list(dict.fromkeys(name for node in self._branches(self.node, ()) for name in _map(node, "properties")))
+        return list(dict.fromkeys(name for node in self._branches(self.node, 0) for name in _map(node, "properties")))
 
     def member(self, name: str) -> "Shape":
         """The shape of an object's value for `name`."""
-        branches = list(self._branches(self.node, ()))
+        branches = list(self._branches(self.node, 0))
         declared = [node["properties"][name] for node in branches if name in _map(node, "properties")]
         rest = (_map(node, "additionalProperties") for node in branches if "patternProperties" not in node)
         return self._either(declared or filter(None, rest))
@@ -91,7 +86,7 @@ class Shape:
     def item(self, index: int) -> "Shape":
         """The shape of an array's value at `index`."""
         found: list[Any] = []
-        for node in self._branches(self.node, ()):
+        for node in self._branches(self.node, 0):
             leading = _list(node, "prefixItems") or _list(node, "items")
             found += leading[index : index + 1] or filter(None, [_map(node, "items")])
         return self._either(found)
@@ -100,25 +95,43 @@ class Shape:
         choices = list(nodes) or [True]
         return Shape(choices[0] if len(choices) == 1 else {"anyOf": choices}, self.root)
 
-    def _branches(self, node: Any, path: tuple[int, ...]) -> Iterator[dict[str, Any]]:
-        if isinstance(node, dict) and id(node) not in path:
+    def _branches(self, node: Any, depth: int) -> Iterator[dict[str, Any]]:
+        if isinstance(node, dict) and depth < MAX_BRANCH_DEPTH:
             yield node
             for branch in _in_place(node, self.root):
-                yield from self._branches(branch, (*path, id(node)))
+                yield from self._branches(branch, depth + 1)
 
-    def _types(self, node: Any, path: tuple[int, ...]) -> frozenset[str]:
-        if not isinstance(node, dict) or id(node) in path:
+    def _types(self, node: Any, depth: int) -> frozenset[str]:
+        if not isinstance(node, dict) or depth >= MAX_BRANCH_DEPTH:
             return frozenset() if node is False else ANY_TYPE
-        path, types = (*path, id(node)), ANY_TYPE
+        types = ANY_TYPE
         if named := [node["type"]] if isinstance(node.get("type"), str) else _list(node, "type"):
             types &= _widen(named)
         if values := [node["const"]] if "const" in node else _list(node, "enum"):
             types &= _widen([_TYPE_NAMES.get(type(value), "object") for value in values])
         for part in (_target(node, self.root), *_list(node, "allOf")):
-            types &= self._types(part, path)
+            types &= self._types(part, depth + 1)
         for union in filter(None, (_list(node, keyword) for keyword in _UNIONS)):
-            types &= frozenset().union(*(self._types(branch, path) for branch in union))
+            types &= frozenset().union(*(self._types(branch, depth + 1) for branch in union))
         return types
+
+
+def read_shape(text: bytes) -> Shape:
+    """The shape of a schema, which may be known even if the schema does not compile."""
+    if len(text) > MAX_SCHEMA_BYTES:
+        raise SchemaError(f"it is larger than {MAX_SCHEMA_BYTES} bytes")
+    try:
+        root = json.loads(text)
+        if not isinstance(root, dict | bool):
+            raise ValueError("it is not a JSON object")
+        _limit_branches(root)
+    except (ValueError, RecursionError) as error:
+        raise _unusable(error) from error
+    return Shape(root, root)
+
+
+def _unusable(error: Exception) -> SchemaError:
+    return SchemaError(str(error).partition("\n")[0][:200])
 
 
 def _mask(value: bytes) -> bytes:

@@ -31,8 +31,9 @@ def limit_calls(count: int) -> None:
 
 class Faults(list[Fault]):
     def report(self, reason: ModelReason, message: str) -> None:
-        if sum(fault.reason is reason for fault in self) < MAX_FAULTS_OF_A_REASON:
-            self.append(Fault(reason, message))
+        fault = Fault(reason, message)
+        if fault not in self and sum(each.reason is reason for each in self) < MAX_FAULTS_OF_A_REASON:
+            self.append(fault)
 
 
 class Adapter(ABC):
@@ -40,17 +41,22 @@ class Adapter(ABC):
 
     ends_with_done: ClassVar[bool] = False  # `[DONE]` completes a reply
 
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
-        self.offer, self.policy, self.faults, self.seed = offer, policy, faults, seed
-        self.model = self.fingerprint = ""
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        self.offer, self.policy, self.faults, self._salt = offer, policy, faults, salt
+        self.model = self.fingerprint = self._reply_id = ""
         self.held_bytes = 0
         self.over = False  # the event that ends the stream has come
+
+    @property
+    def seed(self) -> str:
+        """What new ids are derived from. The salt tells turns apart where a server gives every reply one id."""
+        return f"{self._reply_id} {self._salt}"
 
     def identify(self, reply: Json) -> None:
         """Notes who wrote the reply, from the object that has its `id`."""
         self.model = string(reply.get("model")) or self.model
         self.fingerprint = string(reply.get("system_fingerprint")) or self.fingerprint
-        self.seed += string(reply.get("id"))
+        self._reply_id = self._reply_id or string(reply.get("id"))
 
     @abstractmethod
     def whole(self, reply: Json) -> bool:

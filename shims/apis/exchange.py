@@ -33,8 +33,7 @@ class Exchange:
         if request and request.history:
             mended = mend_history(request_body, request, self.faults.report)
             self.request = request_body if self._observing else mended
-        # The length tells turns apart where a server gives every reply the same id.
-        self._adapter = api.adapter(request.offer if request else Offer(), policy, self.faults, str(len(request_body)))
+        self._adapter = api.adapter(request.offer if request else Offer(), policy, self.faults, len(request_body))
 
     @property
     def verdict(self) -> Verdict:
@@ -91,14 +90,16 @@ class Exchange:
         """The rest of the stream. `fault` is why it was broken off, and is ignored if the reply was complete."""
         if self._ended or not self.judged:
             return b""
-        sent, rest = b"", bytes(self._splitter.rest)
-        if rest and _is_whole(rest):  # some servers leave out the last blank line
-            sent = self._take(rest)
+        rest = bytes(self._splitter.rest)
+        last = rest.rstrip(b"\r\n") + b"\n\n"  # some servers leave out the last blank line
+        sent = self._take(last) if rest and _is_whole(last) else b""
         if not self._ended and self._adapter.complete:
             sent += self._conclude(b"")
         elif not self._ended:
             fault = fault or Fault(ModelReason.STREAM_INTERRUPTED, "the stream ended before the reply had finished")
             sent += self._fail(Broken(fault))
+        if rest and self.verdict is Verdict.VALID and sent.endswith(last):
+            sent = sent.removesuffix(last) + rest
         return b"" if self._observing else sent
 
     def _take(self, event: bytes) -> bytes:
@@ -110,7 +111,7 @@ class Exchange:
                 if not (adapter.ends_with_done or adapter.complete):
                     raise Broken(Fault(ModelReason.STREAM_INTERRUPTED, "[DONE] came before the reply had finished"))
                 return self._conclude(event)
-            if event[:1] != b"d" and sse.name_of(event) == b"error":
+            if sse.is_error(event):
                 raise _upstream_error(wire.mapping(_read_or_none(data)))
             sent = adapter.read(event, _read(data, "an event") if data else {})
             if adapter.held_bytes > self._policy.max_held_bytes:
@@ -172,7 +173,7 @@ def _read_or_none(data: bytes) -> object:
 
 def _is_whole(event: bytes) -> bool:
     data = sse.data_of(event)
-    return data.startswith(sse.DONE) or isinstance(_read_or_none(data), dict) or event.isspace()
+    return data.startswith(sse.DONE) or isinstance(_read_or_none(data), dict) or event.lstrip()[:1] in b":"
 
 
 def _upstream_error(event: Json) -> Broken:

@@ -28,8 +28,8 @@ class Item:
     kind: Kind
     body: Json  # as the server last gave it
     position: int = 0  # in the server's order
-    came: dict[int, list[str]] = field(default_factory=dict)  # a call's arguments, or which parts have had text
-    texts: dict[int, list[str]] = field(default_factory=dict)  # what is sent for each part
+    arguments: list[str] = field(default_factory=list)  # as they were streamed
+    texts: dict[int, list[str]] = field(default_factory=dict)  # what is sent for each part that has had text
     call: Call | None = None  # what is sent for a call
     thought: "Item | None" = None  # holds the reasoning that is moved out of it
     blank: bool = True  # there is nothing in it to show
@@ -56,8 +56,8 @@ class Entry:
 class ItemAdapter(Adapter):
     edits_reasoning: ClassVar[bool] = True
 
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
-        super().__init__(offer, policy, faults, seed)
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
         self.items: list[Item] = []
         self.finish: str | None = None
         self.tokens: int | None = None
@@ -67,12 +67,12 @@ class ItemAdapter(Adapter):
         self._queue: list[Entry] = []
         self._kept_bytes = self._shown = 0
         self._has_calls = False
-        self._unheard: Item | None = None  # a text item that may yet turn out to be all markup or reasoning
+        self._unheard = False  # the last item is text that may yet turn out to be all markup or reasoning
         self._thought: Item | None = None  # open at the client
 
     @abstractmethod
-    def route(self, event: bytes, data: Json) -> None:
-        """Passes an event to `enqueue`, or adds it to `ending`."""
+    def route(self, event: bytes, data: Json) -> Entry | None:
+        """Which item an event is about, and its text. None for one that says how the reply finished."""
 
     @abstractmethod
     def parsed(self, item: Item) -> Call | None:
@@ -106,8 +106,8 @@ class ItemAdapter(Adapter):
     @abstractmethod
     def error_event(self, broken: Broken) -> Json: ...
 
-    def released(self, event: bytes) -> None:
-        """Learns of the last event that went out as it came."""
+    def released(self) -> None:
+        """Learns that every event so far, short of `ending`, has gone out as it came."""
 
     def add_item(self, kind: Kind, body: Json, index: int | None) -> Item:
         limit_calls(len(self.items))
@@ -115,25 +115,32 @@ class ItemAdapter(Adapter):
             self.misshapen("indices do not count up from 0")
         self.items.append(item := Item(kind, body, len(self.items), index=index))
         self._has_calls |= kind is Kind.CALL
-        self._unheard = item if kind is Kind.TEXT else None
+        self._unheard = kind is Kind.TEXT
         return item
 
     def misshapen(self, flaw: str) -> None:
         self.faults.report(ModelReason.DELTA_SHAPE, flaw)
         self.rewriting = True
 
-    def enqueue(self, event: bytes, item: Item | None = None, text: str = "", part: int = 0) -> None:
-        if item and text:
-            came = item.came.setdefault(part, [])
-            if item.kind is Kind.CALL:
-                came.append(text)
-                text = ""
-            elif item.kind is Kind.TEXT:
-                self._judge.prose.feed("", text)
-                self._unheard = self._unheard if text.isspace() else None
-            else:
-                self._judge.prose.feed(text, "")
-        self._queue.append(Entry(event, item, text, part))
+    def enqueue(self, entry: Entry) -> None:
+        item, text = entry.item, entry.text
+        if item and item.kind is Kind.CALL:
+            item.arguments.append(text)
+            entry.text = ""
+        elif item and text:
+            item.texts.setdefault(entry.part, [])
+            self._judge.prose.feed(*_as_prose(item, text))
+            self._unheard = self._unheard and text.isspace()
+        self._queue.append(entry)
+
+    def _passes(self, entry: Entry) -> bool:
+        """Takes one more piece of an item's text, if that plainly goes out as it came."""
+        item, text = entry.item, entry.text
+        if self.rewriting or self.holding or not (item and text and item.shown):
+            return False
+        if passes := self._judge.prose.passes(*_as_prose(item, text)):
+            self._keep(item, text, entry.part)
+        return passes
 
     @property
     def holding(self) -> bool:
@@ -144,7 +151,14 @@ class ItemAdapter(Adapter):
         return self.over or self.finish is not None
 
     def read(self, event: bytes, data: Json) -> bytes:
-        self.route(event, data)
+        entry = self.route(event, data)
+        if entry and self._passes(entry):
+            self.released()
+            return event
+        if entry:
+            self.enqueue(entry)
+        else:
+            self.ending.append(event)
         self.held_bytes += len(event)
         if self._has_calls or self.ending or self._unheard or self._judge.prose.holding:
             return b""
@@ -197,14 +211,18 @@ class ItemAdapter(Adapter):
                 elif self.edits_reasoning:
                     entry.text, reasoning = reasoning, ""
         for entry, item in spoken:
-            item.texts.setdefault(entry.part, []).append(entry.text)
-            item.blank = item.blank and not entry.text.strip()
+            self._keep(item, entry.text, entry.part)
             if entry.moved:
                 item.thought = item.thought or Item(Kind.REASONING, {}, item.position)
-                item.thought.texts.setdefault(0, []).append(entry.moved)
-            self._kept_bytes += len(entry.text) + len(entry.moved)
+                self._keep(item.thought, entry.moved, 0)
         self.held_bytes = self._kept_bytes
         return entries
+
+    def _keep(self, item: Item, text: str, part: int) -> None:
+        """Later events may repeat the text in full."""
+        item.texts.setdefault(part, []).append(text)
+        item.blank = item.blank and not text.strip()
+        self.held_bytes = self._kept_bytes = self._kept_bytes + len(text)
 
     def _stays(self, item: Item) -> bool:
         if item.kind is Kind.CALL:
@@ -220,8 +238,7 @@ class ItemAdapter(Adapter):
         for entry in entries:
             if entry.item and not entry.item.shown:
                 entry.item.shown, self._shown = True, self._shown + 1
-        if entries:
-            self.released(entries[-1].event)
+        self.released()
         return b"".join([entry.event for entry in entries])
 
     def _rewrite(self, entries: list[Entry]) -> Iterator[bytes]:
@@ -266,3 +283,7 @@ class ItemAdapter(Adapter):
         if not item.shown:
             yield from self._close_thought()
             item.shown, item.index, self._shown = True, self._shown, self._shown + 1
+
+
+def _as_prose(item: Item, text: str) -> tuple[str, str]:
+    return ("", text) if item.kind is Kind.TEXT else (text, "")

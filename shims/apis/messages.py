@@ -79,8 +79,8 @@ def _error(fault: Fault) -> Json:
 class MessagesAdapter(ItemAdapter):
     edits_reasoning = False  # a thinking block is signed
 
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
-        super().__init__(offer, policy, faults, seed)
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
         self._by_index: dict[int | None, Item] = {}
 
     def whole(self, reply: Json) -> bool:
@@ -88,36 +88,40 @@ class MessagesAdapter(ItemAdapter):
         if not isinstance(reply.get("content"), list):
             return False
         for block in mappings(reply["content"]):
-            self._start(b"", block, None)
+            self.enqueue(self._start(b"", block, None))
         self._read_stop(reply, reply)
         if (blocks := self.revised_items()) is not None:
             reply["content"] = blocks
             self._write_stop(reply)
         return blocks is not None
 
-    def route(self, event: bytes, data: Json) -> None:
-        kind, index = data.get("type"), integer(data.get("index"))
+    def route(self, event: bytes, data: Json) -> Entry | None:
+        kind, index, delta = data.get("type"), integer(data.get("index")), mapping(data.get("delta"))
+        if kind in ("content_block_delta", "content_block_stop") and (item := self._by_index.get(index)):
+            item.closed |= kind == "content_block_stop"
+            item.blank &= "citation" not in delta
+            return Entry(event, item, _text(delta, item))
         if kind == "content_block_start":
             if index is None:
                 self.misshapen("a block has no index")
-            self._by_index[index] = self._by_index[None] = self._start(event, mapping(data.get("content_block")), index)
-        elif kind in ("content_block_delta", "content_block_stop") and (item := self._by_index.get(index)):
-            delta = mapping(data.get("delta"))
-            item.closed |= kind == "content_block_stop"
-            item.blank &= "citation" not in delta
-            self.enqueue(event, item, _text(delta, item))
-        elif kind in ("message_delta", "message_stop") or self.ending:
-            self._read_stop(mapping(data.get("delta")), data)
-            self.ending.append(event)
+            return self._start(event, mapping(data.get("content_block")), index)
+        if kind in ("message_delta", "message_stop") or self.ending:
+            self._read_stop(delta, data)
             self.over = kind == "message_stop"
-        else:
-            self.identify(mapping(data.get("message")))
-            self.enqueue(event)
+            return None
+        self.identify(mapping(data.get("message")))
+        return Entry(event)
 
-    def _start(self, event: bytes, block: Json, index: int | None) -> Item:
+    def _start(self, event: bytes, block: Json, index: int | None) -> Entry:
         item = self.add_item(_KINDS.get(string(block.get("type")), Kind.OTHER), block, index)
-        self.enqueue(event, item, _text(block, item))
-        return item
+        self._by_index[index] = self._by_index[None] = item
+        return Entry(event, item, _text(block, item))
+
+    def conclude(self, note: Json, done: bytes) -> bytes:
+        for item in self.items if note else ():
+            if not item.closed:
+                self.enqueue(Entry(self.write(self.closing(item)[0], item), item))
+        return super().conclude(note, done)
 
     def _read_stop(self, delta: Json, data: Json) -> None:
         if reason := string(delta.get("stop_reason")):
@@ -125,13 +129,15 @@ class MessagesAdapter(ItemAdapter):
         self.tokens = integer(mapping(data.get("usage")).get("output_tokens")) or self.tokens
 
     def _write_stop(self, delta: Json) -> None:
-        if self.finish in _STOP_REASONS and _FINISHES.get(string(delta.get("stop_reason"))) != self.finish:
-            delta |= {"stop_reason": _STOP_REASONS[self.finish], "stop_sequence": None}
+        # Unlike chat, this API says that a tool was used even if the request named it.
+        finish = TOOL_CALLS if self.finish == STOP and any(item.call for item in self.items) else self.finish
+        if finish in _STOP_REASONS and _FINISHES.get(string(delta.get("stop_reason"))) != finish:
+            delta |= {"stop_reason": _STOP_REASONS[finish], "stop_sequence": None}
 
     def parsed(self, item: Item) -> Call | None:
         if item.kind is not Kind.CALL:
             return None
-        arguments = "".join(item.came.get(0, ())) or jsontext.dumps(item.body.get("input") or {}).decode()
+        arguments = "".join(item.arguments) or jsontext.dumps(item.body.get("input", {})).decode()
         return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
 
     def revised(self, item: Item) -> Json:

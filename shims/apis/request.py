@@ -11,7 +11,7 @@ from shims.calls import Call, Offer, checks, syntax
 from shims.calls.call import Report
 from shims.calls.splice import Key, map_values
 from shims.faults import ModelReason
-from shims.jsontext import JsonError, Raw
+from shims.jsontext import JsonError, Raw, TooDeepError
 
 MAX_MENDED_HISTORY_BYTES = 1 << 20  # broken arguments past this total become `{}` unread
 
@@ -59,7 +59,7 @@ def offer_of(tools: dict[str, Raw], choice: Any, output_format: Any, token_cap: 
         required=mode in ("required", "any", "function", "tool"),
         structured=mapping(output_format).get("type") in ("json_object", "json_schema"),
         token_cap=cap if cap and cap > 0 else None,  # llama-server takes -1 for no cap
-        choices=integer(choices) or 1,
+        choices=max(integer(choices) or 1, 1),
     )
 
 
@@ -84,6 +84,8 @@ def mend_history(body: bytes, request: Request, report: Report) -> bytes:
         room -= len(text)
         try:
             arguments = checks.mend(Call(string(call.name), arguments if room >= 0 else ""), request.offer)
+        except TooDeepError:  # it may well be an object
+            continue
         except JsonError:
             arguments = "{}"
         edits[call.path] = jsontext.dumps(arguments) if request.arguments_are_text else syntax.encode(arguments)

@@ -17,6 +17,7 @@ from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, End, Offer, Policy, synt
 _KINDS = {"message": Kind.TEXT, "reasoning": Kind.REASONING, "function_call": Kind.CALL}
 # What each kind's text is called, in the types of its events and of its parts.
 _STREAMS = {Kind.TEXT: "output_text", Kind.REASONING: "reasoning_text", Kind.CALL: "function_call_arguments"}
+_TEXTUAL = (Kind.TEXT, Kind.REASONING)
 _DELTAS = {kind: f"response.{name}.delta" for kind, name in _STREAMS.items()}
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _ENDINGS = ("response.completed", "response.incomplete")
@@ -56,15 +57,14 @@ def _read_request(data: bytes) -> Request:
 
 
 class ResponsesAdapter(ItemAdapter):
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
-        super().__init__(offer, policy, faults, seed)
-        self._known: dict[str | int, Item] = {}  # by `output_index` and by id, since servers leave out either
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
+        self._known: dict[Any, Item] = {}  # by `output_index` and by id, since servers leave out either
         self._created: Json = {}
-        self._sequence_number = -1  # of the last event sent
-        self._last_released = b""
+        self._number_read: Any = None  # the last `sequence_number`
+        self._number_sent = -1
 
     def whole(self, reply: Json) -> bool:
-        self.identify(reply)
         if reply.get("status") not in (None, "completed", "incomplete") or not isinstance(reply.get("output"), list):
             return False  # a background response has nothing to judge yet
         self._read_response(reply, reply.get("status") == "incomplete")
@@ -72,51 +72,52 @@ class ResponsesAdapter(ItemAdapter):
             self._revise_response(reply)
         return changed
 
-    def route(self, event: bytes, data: Json) -> None:
-        kind, body = data.get("type"), mapping(data.get("item"))
-        index = integer(data.get("output_index"))
+    def route(self, event: bytes, data: Json) -> Entry | None:
+        kind, body, index = data.get("type"), mapping(data.get("item")), integer(data.get("output_index"))
         if kind in _ENDINGS:
             response = mapping(data.get("response"))
-            self.identify(response)
             self._read_response(response, kind == "response.incomplete" or response.get("status") == "incomplete")
-            self.ending.append(event)
             self.over = True
-        elif kind == _ADDED and body:
-            self.enqueue(event, self._add(body, index))
-        elif kind == _DONE and body:
+            return None
+        self._number_read = data.get("sequence_number", self._number_read)
+        if kind == _ADDED and body:
+            return Entry(event, self._add(body, index))
+        if kind == _DONE and body:
             item = self._find(index, body.get("id"), body.get("call_id")) or self._add(body, index)
             self._read_item(item, body)
-            item.closed = True
-            self.enqueue(event, item)
-        elif ("item_id" in data or index is not None) and self.items:
+            return Entry(event, item)
+        if ("item_id" in data or index is not None) and self.items:
             item = self._find(index, data.get("item_id")) or self.items[-1]
-            item.blank &= not (data.get("logprobs") or string(kind).startswith("response.refusal"))
+            item.blank = item.blank and not (data.get("logprobs") or string(kind).startswith("response.refusal"))
             text = string(data.get("delta")) if kind == _DELTAS.get(item.kind) else ""
-            self.enqueue(event, item, text, integer(data.get("content_index")) or 0)
-        else:
-            if kind == "response.created":
-                self._created = mapping(data.get("response"))
-                self.identify(self._created)
-            self.enqueue(event)
+            return Entry(event, item, text, integer(data.get("content_index")) or 0)
+        if kind == "response.created":
+            self._created = mapping(data.get("response"))
+            self.identify(self._created)
+        return Entry(event)
 
     def _add(self, body: Json, index: int | None) -> Item:
         kind = _KINDS.get(string(body.get("type")), Kind.OTHER)
         item = self.add_item(Kind.OTHER if body.get("namespace") else kind, body, index)
-        self._known |= {key: item for key in (index, body.get("id"), body.get("call_id")) if isinstance(key, str | int)}
+        self._known |= {key: item for key in (index, body.get("id"), body.get("call_id")) if type(key) in (str, int)}
         return item
 
     def _find(self, *keys: Any) -> Item | None:
-        return next((self._known[key] for key in keys if isinstance(key, str | int) and key in self._known), None)
+        for key in keys:
+            if type(key) in (str, int) and key in self._known:
+                return self._known[key]
+        return None
 
     def _read_item(self, item: Item, body: Json) -> None:
         """Takes an item in full, and with it any text that had no deltas."""
         item.body = body
-        for n, part in enumerate(mappings(body.get("content")) if item.kind in _STREAMS else ()):
+        for n, part in enumerate(mappings(body.get("content")) if item.kind in _TEXTUAL else ()):
             item.blank &= part.get("type") == _STREAMS[item.kind] and not part.get("logprobs")
-            if part.get("type") == _STREAMS[item.kind] and n not in item.came:
-                self.enqueue(b"", item, string(part.get("text")), n)
+            if part.get("type") == _STREAMS[item.kind] and n not in item.texts:
+                self.enqueue(Entry(b"", item, string(part.get("text")), n))
 
     def _read_response(self, response: Json, incomplete: bool) -> None:
+        self.identify(response)
         unmatched: dict[str, list[Item]] = {}  # servers may give an item new ids here, so match by type and order
         for item in reversed(self.items):
             unmatched.setdefault(string(item.body.get("type")), []).append(item)
@@ -124,10 +125,10 @@ class ResponsesAdapter(ItemAdapter):
             streamed = unmatched.get(string(body.get("type")))
             item = streamed.pop() if streamed else self._add(body, None)
             self._read_item(item, body | {key: item.body[key] for key in ("id", "call_id") if key in item.body})
-            self.enqueue(b"", item)
+            self.enqueue(Entry(b"", item))
         self.tokens = integer(mapping(response.get("usage")).get("output_tokens"))
         # This API has no finish reason that could be at odds with the calls.
-        self.finish = LENGTH if incomplete else TOOL_CALLS if any(map(self.parsed, self.items)) else STOP
+        self.finish = LENGTH if incomplete else TOOL_CALLS if any(map(_is_call, self.items)) else STOP
 
     def _revise_response(self, response: Json) -> None:
         response["output"] = self.output()
@@ -139,14 +140,13 @@ class ResponsesAdapter(ItemAdapter):
     def parsed(self, item: Item) -> Call | None:
         body = item.body
         if item.kind is not Kind.CALL:
-            return Call("", opaque=True, source=item) if string(body.get("type")).endswith("_call") else None
-        streamed, arguments = "".join(item.came.get(0, ())), body.get("arguments")
+            return Call("", opaque=True, source=item) if _is_call(item) else None
+        streamed, arguments = "".join(item.arguments), body.get("arguments")
         if arguments is not None and not isinstance(arguments, str):
             self.misshapen("arguments are not a string")
-            item.body["arguments"] = arguments = jsontext.dumps(arguments).decode()
+            arguments = jsontext.dumps(arguments).decode()
         if streamed and arguments and not _same(streamed, arguments):
             self.misshapen("a call's deltas and its item disagree")
-            item.came.clear()
         end = End.MISSING if body.get("status") == "incomplete" else End.SEEN
         return Call(string(body.get("name")), arguments or streamed, string(body.get("call_id")), end, source=item)
 
@@ -167,16 +167,16 @@ class ResponsesAdapter(ItemAdapter):
             return given
         if item.call:
             return f"fc_{item.call.id.removeprefix('fc_')}"
-        item_seed = syntax.encode(f"{string(self._created.get('id')) or self.seed} {item.position}")
+        item_seed = syntax.encode(f"{self.seed} {item.position}")
         return f"rs_{hashlib.blake2b(item_seed, digest_size=12).hexdigest()}"
 
     def patched(self, data: Json, entry: Entry, item: Item) -> Json | None:
         kind = string(data.get("type"))
-        if item.kind not in _STREAMS or kind.startswith("response.reasoning_summary"):
+        if item.kind not in _TEXTUAL or kind.startswith("response.reasoning_summary"):
             return data
         if kind in (_ADDED, _DONE):
-            done = kind == _DONE and item.texts
-            return data | {"item": data["item"] | {"content": self._parts(item, data["item"])}} if done else data
+            done, body = kind == _DONE and item.texts, mapping(data.get("item"))
+            return data | {"item": body | {"content": self._parts(item, body)}} if done else data
         data.setdefault("content_index", 0)
         if kind == _DELTAS[item.kind]:
             return data | {"delta": entry.text} if entry.text or data.get("logprobs") else None
@@ -205,26 +205,21 @@ class ResponsesAdapter(ItemAdapter):
     def _about(self, item: Item, kind: str, **fields: Any) -> Json:
         return {"type": kind, "item_id": self._id(item)} | ({} if item.call else {"content_index": 0}) | fields
 
-    def released(self, event: bytes) -> None:
-        self._last_released = event
-
-    def _last_number(self) -> int:
-        if self._last_released:
-            number = integer(sse.json_of(self._last_released).get("sequence_number"))
-            self._sequence_number, self._last_released = self._sequence_number if number is None else number, b""
-        return self._sequence_number
+    def released(self) -> None:
+        if type(self._number_read) is int:
+            self._number_sent = self._number_read
 
     def write(self, data: Json, item: Item | None = None) -> bytes:
-        self._sequence_number = self._last_number() + 1
+        self._number_sent += 1
         index = {"output_index": item.index} if item and item.index is not None else {}
-        return sse.write(data | index | {"sequence_number": self._sequence_number}, string(data.get("type")))
+        return sse.write(data | index | {"sequence_number": self._number_sent}, string(data.get("type")))
 
     def heartbeat(self) -> bytes:
         """It repeats the last number, since the held events may yet go out with the numbers that they have."""
         if not self._created:
             return b""
         data = {"type": "response.in_progress", "response": self._created}
-        return sse.write(data | {"sequence_number": max(self._last_number(), 0)}, "response.in_progress")
+        return sse.write(data | {"sequence_number": max(self._number_sent, 0)}, "response.in_progress")
 
     def last_events(self, note: Json) -> list[Json]:
         data = sse.json_of(self.ending[-1])
@@ -241,6 +236,10 @@ class ResponsesAdapter(ItemAdapter):
         if "output" in response:
             response["output"] = [item for item in mappings(response["output"]) if item.get("type") != "function_call"]
         return {"type": "error"} | broken.event
+
+
+def _is_call(item: Item) -> bool:
+    return item.kind is Kind.CALL or string(item.body.get("type")).endswith("_call")
 
 
 def _reasoning(text: str) -> Json:

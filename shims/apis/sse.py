@@ -8,6 +8,8 @@ from shims.apis.wire import Json, loads, mapping
 DONE = b"[DONE]"
 
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_NAME = re.compile(r"[!-~]+")
+_CR = ord("\r")
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -21,7 +23,7 @@ class Splitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         rest = self.rest
-        if not rest and b"\r" not in chunk and chunk.find(b"\n\n") == max(len(chunk) - 2, 0):
+        if not rest and _CR not in chunk and chunk.find(b"\n\n") == len(chunk) - 2 > 0:
             return [chunk]
         searched = max(len(rest) - 1, 0)
         rest += chunk
@@ -35,8 +37,9 @@ class Splitter:
 
 
 def data_of(event: bytes) -> bytes:
-    if event.startswith(b"data: ") and event.find(b"\n") == len(event) - 2 and b"\r" not in event:
-        return event[6:-2]
+    line = event.find(b"\n") + 1 if event.startswith(b"event:") else 0
+    if event.startswith(b"data: ", line) and event.find(b"\n", line) == len(event) - 2 and _CR not in event:
+        return event[line + 6 : -2]  # as nearly every server writes it
     return b"\n".join(_values(event, b"data"))
 
 
@@ -46,17 +49,12 @@ def json_of(event: bytes) -> Json:
     return mapping(loads(data)) if data.strip() else {}
 
 
-def terminated(event: bytes) -> bytes:
-    """So that another can follow a stream's last event, which may lack its blank line."""
-    return event if _BLANK_LINE.search(event[-3:]) or event.isspace() else event.rstrip(b"\r\n") + b"\n\n"
-
-
-def name_of(event: bytes) -> bytes:
-    return b"".join(_values(event, b"event")[-1:])
+def is_error(event: bytes) -> bool:
+    return event.find(b"error", 0, 16) > 0 and _values(event, b"event") == [b"error"]
 
 
 def write(data: Json, name: str = "") -> bytes:
-    head = b"event: %b\n" % name.encode() if name else b""
+    head = b"event: %b\n" % name.encode() if _NAME.fullmatch(name) else b""
     return b"%bdata: %b\n\n" % (head, jsontext.dumps(data))
 
 

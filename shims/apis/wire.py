@@ -10,7 +10,7 @@ from shims.jsontext import JsonError
 
 __all__ = ["Json", "integer", "loads", "mapping", "mappings", "string"]
 
-MAX_DEPTH = 256  # so that whatever was read can be written again within the recursion limit
+MAX_DEPTH = 400  # so that whatever was read can be written again within the recursion limit
 
 Json = dict[str, Any]
 

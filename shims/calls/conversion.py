@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shims import jsontext, pyliteral
 from shims.calls.splice import Key, map_values
-from shims.calls.syntax import MAX_LITERAL_CHARACTERS, encode
+from shims.calls.syntax import MAX_LITERAL_CHARACTERS, encode, is_json
 from shims.jsontext import JsonError
 from shims.schemas import Schema, Shape
 
@@ -22,12 +22,7 @@ Path = tuple[str, ...]
 def as_json(text: str) -> bytes | None:
     """The JSON that `text` spells, with Python's three words allowed."""
     word = text.strip(" \t\r\n")
-    value = _PYTHON_WORDS.get(word) or encode(word)
-    try:
-        jsontext.check(value)
-    except JsonError:
-        return None
-    return value
+    return _PYTHON_WORDS.get(word) or (encode(word) if is_json(word) else None)
 
 
 def from_markup(text: str, shape: Shape) -> bytes:

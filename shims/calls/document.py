@@ -2,9 +2,8 @@
 
 import re
 
-from shims import jsontext
 from shims.calls.call import Report
-from shims.calls.syntax import encode
+from shims.calls.syntax import is_json
 from shims.faults import ModelReason
 
 MAX_DOCUMENT_CHARACTERS = 1 << 20  # a longer one is left as it is
@@ -37,7 +36,7 @@ class Document:
         self._pieces.append(inside)
         self._length += len(inside)
         if end or len(text) >= room:
-            self._reading, self._finished = False, bool(end) and _is_json("".join(self._pieces))
+            self._reading, self._finished = False, bool(end) and is_json("".join(self._pieces))
             self._pieces.clear()
         return inside, text[len(inside) :]
 
@@ -70,11 +69,3 @@ class Document:
                 if not self._depth:
                     return mark.end()
         return None
-
-
-def _is_json(text: str) -> bool:
-    try:
-        jsontext.check(encode(text))
-    except jsontext.JsonError:
-        return False
-    return True

@@ -91,7 +91,7 @@ class Judge:
     def _true_finish(self, finish: str | None, has_calls: bool, cut: bool) -> str:
         if finish is None or (finish == TOOL_CALLS and not has_calls):
             return LENGTH if cut else TOOL_CALLS if has_calls else STOP
-        named = self._offer.required and self._offer.allowed is not None  # then OpenAI itself says "stop"
+        named = self._offer.required and len(self._offer.allowed or ()) == 1  # then OpenAI itself says "stop"
         return TOOL_CALLS if finish == STOP and has_calls and not named else finish
 
     def _identify(self, calls: list[Call], seed: str) -> list[Call]:

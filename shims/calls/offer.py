@@ -1,19 +1,31 @@
 """What a request allows the model to do."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from shims.jsontext import Raw
-from shims.schemas import Schema, SchemaError, Shape
+from shims.schemas import Schema, SchemaError, Shape, read_shape
 
 SMALL_SCHEMA_BYTES = 16 << 10
 
 
-def _compile(text: bytes) -> Schema | str:
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    shape: Shape
+    schema: Schema | None
+    problem: str = ""  # why there is no schema
+
+
+def _compile(name: str, text: bytes) -> Tool:
     try:
-        return Schema(b"true" if text in (b"", b"null") else text)
+        schema = Schema(b"true" if text in (b"", b"null") else text)
     except SchemaError as error:
-        return str(error)
+        with suppress(SchemaError):  # a pattern with lookaround is common, and says nothing against the types
+            return Tool(name, read_shape(text), None, str(error))
+        return Tool(name, Shape(), None, str(error))
+    return Tool(name, schema.shape, schema)
 
 
 # Agents send the same tools on every turn. Two caches bound the memory as well as the count.
@@ -38,16 +50,12 @@ class Offer:
         """The offered name that `name` is, or alone differs from by letter case or outer whitespace."""
         return name if name in self.tools else self._folded.get(name.strip().casefold())
 
-    def schema(self, name: str) -> Schema | str:
-        """An offered tool's schema, or why it does not compile."""
-        text = bytes(self.tools[name])
-        return (_compile_small if len(text) <= SMALL_SCHEMA_BYTES else _compile_large)(text)
-
-    def shape(self, name: str) -> Shape:
-        """What the arguments of a call to `name` may be: anything, where that is not known."""
-        tool = self.resolve(name)
-        schema = None if tool is None else self.schema(tool)
-        return schema.shape if isinstance(schema, Schema) else Shape()
+    def tool(self, name: str) -> Tool | None:
+        """The tool that `name` resolves to. Its schema is compiled now, if at all."""
+        if (offered := self.resolve(name)) is None:
+            return None
+        text = bytes(self.tools[offered])
+        return (_compile_small if len(offered) + len(text) <= SMALL_SCHEMA_BYTES else _compile_large)(offered, text)
 
     @cached_property
     def _folded(self) -> dict[str, str | None]:

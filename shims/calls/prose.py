@@ -45,7 +45,10 @@ class Prose:
         """Takes text that plainly goes out as it came, in place of `feed` and `take`. Nothing may be held."""
         if reasoning:
             return not content and not self._think.opened and self._reasoning.passes(reasoning)
-        return self._has_answer and self._think.done and not self._document and self._content.passes(content)
+        if self._has_answer:
+            return not self._document and self._content.passes(content)
+        kept_thought = not self._moves and self._think.within(Span.THOUGHT)
+        return kept_thought and "<" not in content and self._thought.passes(content)
 
     def feed(self, reasoning: str, content: str) -> None:
         if reasoning:

@@ -8,7 +8,7 @@ from shims.calls.dialects import Dialect
 from shims.calls.markup import Markup
 from shims.calls.offer import Offer
 from shims.calls.quoting import Quoting
-from shims.calls.scanner import Piece, Scanner
+from shims.calls.scanner import OPENER_STARTS, Piece, Scanner
 from shims.faults import ModelReason
 
 
@@ -47,21 +47,17 @@ class Content(_Recovery):
         if doubt := _second_reading(self._held):
             report(ModelReason.INVALID_MARKUP, f"markup in the content has two readings: {doubt}")
             return before + self._release(), []
+        held, self._held = self._held, []
         texts: list[str] = []
         calls: list[Call] = []
-        for piece in self._held:
+        for piece in _until_cut(held) if cut else held:
             if isinstance(piece, str):
                 texts.append(piece)
             elif piece.flaw:
                 report(ModelReason.INVALID_MARKUP, f"markup in the content cannot be read: {piece.flaw}")
                 texts.append(piece.text)
-            elif cut and End.ASSUMED in (ends := [call.end for call in piece.calls]):
-                *whole, last = piece.calls[: ends.index(End.ASSUMED) + 1]
-                calls += [*whole, replace(last, end=End.MISSING)]
-                break  # all that follows may be the rest of its value
             else:
                 calls += piece.calls
-        self._held = []
         after = "".join(texts)
         return before + ("" if after.isspace() else after), calls
 
@@ -100,6 +96,19 @@ class Reasoning(_Recovery):
 
     def _is_usable(self, markup: Markup) -> bool:
         return not markup.flaw and all(c.end is not End.MISSING and self._offer.resolve(c.name) for c in markup.calls)
+
+
+def _until_cut(pieces: list[Piece]) -> list[Piece]:
+    """What the pieces come to in a reply that is cut."""
+    markups = [(at, piece) for at, piece in enumerate(pieces) if isinstance(piece, Markup)]
+    for at, markup in markups:
+        for n, call in enumerate(markup.calls):
+            if call.end is End.ASSUMED:  # all that follows may be the rest of its value
+                return [*pieces[:at], replace(markup, calls=(*markup.calls[:n], replace(call, end=End.MISSING)))]
+    at, markup = markups[-1]
+    if markup.calls and "".join(map(str, pieces[at + 1 :])).strip() in OPENER_STARTS:  # the next call had begun
+        return [*pieces[:at], replace(markup, calls=(*markup.calls, Call("", end=End.MISSING)))]
+    return pieces
 
 
 def _second_reading(pieces: list[Piece]) -> str:

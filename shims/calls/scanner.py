@@ -11,7 +11,7 @@ from shims.calls.quoting import Quoting
 MAX_TAGS = 200_000  # looked for in one text; past it, no call is made from that text
 
 _OPENER = re.compile("|".join(map(re.escape, BY_OPENER)))
-_OPENER_STARTS = {opener[:length] for opener in BY_OPENER for length in range(1, len(opener))}
+OPENER_STARTS = {opener[:length] for opener in BY_OPENER for length in range(1, len(opener))}
 _WRAPPERS = tuple({dialect.wrapper for dialect in DIALECTS})
 
 Piece = str | Markup
@@ -33,7 +33,7 @@ class Scanner:
     def passes(self, text: str) -> bool:
         """Takes `text` if it is plain at a glance. Every opener begins with `<`, however many dialects there are."""
         if self._on:
-            if self.held or "<" in text:
+            if "<" in text or self.held:
                 return False
             self._quoting.add(text)
         return True
@@ -70,7 +70,7 @@ class Scanner:
                 self._on = not markup.ambiguous
         else:
             last = text.rfind("<", at)
-            keep = last if self._on and not ended and last >= 0 and text[last:] in _OPENER_STARTS else len(text)
+            keep = last if self._on and not ended and last >= 0 and text[last:] in OPENER_STARTS else len(text)
             self._quoting.add(text[read:keep])
         self.held = [text[keep:]] if keep < len(text) else []
         # Held text is read again only when it has grown by a share, so the total time is linear.

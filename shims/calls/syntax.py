@@ -17,7 +17,7 @@ _UP_TO_BRACE = re.compile(rf"""(?:[^"'{{}}<`]++|{_STRING}|'(?:[^'\\]++|\\.)*+')*
 _BACK_TO_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"]++|"\\)*+")*+')
 _UP_TO_FLAW = re.compile(
     r"""( (?: [\[{]\s*+, | [^",] | ,(?!\s*+[\]}]) | "(?:[^"\\\x00-\x1f]++|\\.)*+" )*+ )
-        (?: , | ("(?:[^"\\]++|\\.)*+"?) | \Z )""",
+        (?: , | ("(?:[^"\\]++|\\[^\x00-\x1f])*+"?) | \Z )""",
     re.S | re.X,
 )
 _CONTROLS = {code: json.dumps(chr(code))[1:-1] for code in range(0x20)}
@@ -29,12 +29,16 @@ def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def is_object(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         jsontext.check(encode(text))
     except JsonError:
         return False
-    return text.lstrip(_SPACE).startswith("{")
+    return True
+
+
+def is_object(text: str) -> bool:
+    return text.lstrip(_SPACE).startswith("{") and is_json(text)
 
 
 def canonical(text: str) -> str:

@@ -23,9 +23,9 @@ class ThinkSplitter:
         self._span: Span | None = None  # not known before the first word
         self._after_tag = False
 
-    @property
-    def done(self) -> bool:
-        return self._span is Span.ANSWER and not self._after_tag
+    def within(self, span: Span) -> bool:
+        """Whether more text without a tag would belong to `span`."""
+        return self._span is span and not self._after_tag
 
     def split(self, text: str, ended: bool = False) -> Iterator[tuple[Span, str]]:
         text, self.held = self.held + text, ""

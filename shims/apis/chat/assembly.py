@@ -60,7 +60,8 @@ class Assembly:
         draft.name = name if name.startswith(draft.name) else draft.name + name
         draft.pieces.append(text)
         draft.length += len(text)
-        draft.entry, draft.body = entry | draft.entry, body | draft.body
+        for kept, fields in ((draft.entry, entry), (draft.body, body)):
+            kept.update({key: value for key, value in fields.items() if kept.get(key) is None})
         self._by_index[index] = self._by_index[None] = self._by_id[draft.id] = draft
 
     def calls(self) -> list[Call]:
@@ -88,17 +89,17 @@ class Assembly:
             self.flaw = flaw
 
 
-def write_call(call: Call, **more: int) -> Json:
+def write_call(call: Call, index: int) -> Json:
     """The entry of `tool_calls` for `call`."""
     draft: Draft = call.source or Draft("function", call.id)
     body = draft.body | {"name": call.name, _STREAMED[draft.kind]: call.arguments}
-    unknown = {key: value for key, value in draft.entry.items() if key != "index"}
-    return more | unknown | {"id": call.id, "type": draft.kind, draft.kind: body}
+    entry = draft.entry | {"id": call.id, "type": draft.kind, draft.kind: body}
+    return entry | {"index": index} if "index" in entry else entry
 
 
 def write_deltas(call: Call, index: int, pieces: list[str]) -> list[Json]:
     """A head, and then one entry for each piece of the arguments."""
-    head = write_call(call, index=index)
+    head: Json = {"index": index} | write_call(call, index)
     kind = head["type"]
     head[kind][_STREAMED[kind]] = ""
     return [head, *({"index": index, kind: {_STREAMED[kind]: piece}} for piece in pieces)]

@@ -6,8 +6,7 @@ from shims.apis.adapter import Faults, in_pieces
 from shims.apis.chat.assembly import Assembly, write_call, write_deltas
 from shims.apis.wire import Json, mappings, string
 from shims.calls import STOP, TOOL_CALLS, Call, Judge, Offer, Policy, Text
-from shims.calls.call import Report
-from shims.faults import ModelReason
+from shims.faults import ModelReason, Verdict
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")  # vLLM uses the second, or both
 
@@ -16,7 +15,6 @@ class Choice:
     """`text` and `calls` are None while what came may be sent as it is."""
 
     def __init__(self, index: int, offer: Offer, policy: Policy, faults: Faults) -> None:
-        self._report: Report = lambda reason, message: faults.report(reason, f"choice {index}: {message}")
         self.index = index
         self.judge = Judge(offer, policy, self._report)
         self.assembly = Assembly(offer)
@@ -26,7 +24,8 @@ class Choice:
         self.has_role = self.role_sent = self.finish_sent = False
         self.misshapen = False  # a queued delta has a wrong role or finish reason
         self._reasoning_fields: dict[str, None] = {}
-        self._role_flawed = False
+        self._faults = faults
+        self._repaired = False
 
     @property
     def holding(self) -> bool:
@@ -38,14 +37,16 @@ class Choice:
 
     def passes(self, delta: Json) -> bool:
         """Takes a delta that is only text, if that plainly goes out as it came."""
+        if len(delta) == 1 and type(content := delta.get("content")) is str:
+            return self.role_sent and self.judge.prose.passes("", content)
         only_text = self.role_sent and delta.get("role") is None and not delta.get("tool_calls")
         return only_text and self.judge.prose.passes(*self._text_of(delta))
 
     def read(self, delta: Json, finish: str, whole: bool = False) -> None:
         role = delta.get("role")
         if role is not None if self.has_role else not role and (finish or any(delta.values())):
-            self._role_flawed = self.misshapen = True
-            self.has_role = True
+            self._report(ModelReason.DELTA_SHAPE, "the role comes again" if self.has_role else "the role is missing")
+            self.misshapen = self.has_role = True
         self.has_role = self.has_role or bool(role)
         self.judge.prose.feed(*self._text_of(delta))
         for entry in mappings(delta.get("tool_calls")):
@@ -55,10 +56,10 @@ class Choice:
 
     def settle(self, tokens: int | None, seed: str) -> None:
         parsed = self.assembly.calls()
-        if flaw := self.assembly.flaw or ("the role is missing or comes again" if self._role_flawed else ""):
-            self._report(ModelReason.DELTA_SHAPE, flaw)
+        if self.assembly.flaw:
+            self._report(ModelReason.DELTA_SHAPE, self.assembly.flaw)
         calls, finish = self.judge.settle(parsed, self.finish, tokens, f"{seed} {self.index}")
-        self.calls = calls if self.assembly.flaw or calls != parsed else None
+        self.calls = calls if calls != parsed or (calls and self._repaired) else None
         self.misshapen |= finish != self.finish
         self.finish = finish
 
@@ -73,7 +74,7 @@ class Choice:
             message.setdefault("content", None)
             message |= self._text_fields(self.text)
         if self.calls:
-            message["tool_calls"] = [write_call(call) for call in self.calls]
+            message["tool_calls"] = [write_call(call, index) for index, call in enumerate(self.calls)]
         elif self.calls is not None:
             message.pop("tool_calls", None)
 
@@ -96,6 +97,10 @@ class Choice:
     def with_role(self, delta: Json) -> Json:
         first, self.role_sent = not self.role_sent, True
         return {"role": "assistant"} | delta if first else delta
+
+    def _report(self, reason: ModelReason, message: str) -> None:
+        self._repaired |= reason.verdict is Verdict.REPAIRED
+        self._faults.report(reason, f"choice {self.index}: {message}")
 
     def _text_of(self, delta: Json) -> tuple[str, str]:
         reasoning = ""

@@ -17,8 +17,8 @@ _EMPTY: tuple[object, ...] = (None, "", [], {})
 class ChatAdapter(Adapter):
     ends_with_done = True
 
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, seed: str) -> None:
-        super().__init__(offer, policy, faults, seed)
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
         self._choices: dict[int, Choice] = {}
         self._queue: list[bytes] = []
         self._head: Json = {}  # the fields that every chunk repeats
@@ -105,7 +105,7 @@ class ChatAdapter(Adapter):
             events[found[0]] = sse.write(found[1] | note)
         else:
             events.insert(0, sse.write(self._head | {"choices": []} | note))
-        return b"".join([*map(sse.terminated, events), b"data: %b\n\n" % sse.DONE])
+        return b"".join([*events, b"data: %b\n\n" % sse.DONE])
 
     def fail(self, broken: Broken, note: Json) -> bytes:
         for choice in self._choices.values():
@@ -113,7 +113,7 @@ class ChatAdapter(Adapter):
         error = broken.event or openai_error(broken.fault)
         # Clients look for the `error` key, which older vLLM leaves out.
         error = error if error.get("error") else {"error": error}
-        return b"".join([*map(sse.terminated, self._release(last=True)), sse.write(error | note)])
+        return b"".join([*self._release(last=True), sse.write(error | note)])
 
     def _release(self, last: bool = False) -> list[bytes]:
         events, self._queue, self.held_bytes = self._queue, [], 0

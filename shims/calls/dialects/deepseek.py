@@ -20,9 +20,10 @@ def _read(cursor: Cursor) -> Call:
     fenced = name == "function" and not cursor.sees("{")
     cursor.begin(cursor.word() if fenced else name)
     cursor.certain = True
-    if fenced:
-        cursor.expect("```json")
-    return cursor.call_with_json(_END, "```" if fenced else "")
+    if not fenced:
+        return cursor.call_with_json(_END)
+    cursor.expect("```json")
+    return cursor.call_with_json("```", _END)
 
 
 def _dsml(prefix: str, wrapper: str) -> Dialect:

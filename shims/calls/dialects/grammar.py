@@ -13,6 +13,7 @@ from shims.calls.offer import Offer
 from shims.jsontext import JsonError
 
 _SPACE = re.compile(r"\s*")
+_SPARE_BRACKETS = re.compile(r"(?:\s*+[]}])*+")
 _WORD = re.compile(r"[^<>\n]{0,256}")
 
 
@@ -102,26 +103,31 @@ class Cursor:
             raise Unreadable("it names no offered tool")
         self.name, self.id = name, id
 
-    def json(self, end_tag: str) -> str:
-        """The text of the object that is next, which may be broken or stop short of `end_tag`."""
+    def json(self) -> str:
+        """The text of the object that is next, which may be broken, or stop midway at a tag."""
         start = self.after_space()
         end = syntax.object_end(self.text, start) if self.sees("{") else start
-        if end is None and self.ended and not self.cut:  # a stray quote may have hidden the tag
-            end = self.text.find(end_tag, start)
-        if end is None or end < 0:
+        if end is None:
+            if self.ended and not self.cut:  # it may only seem endless because of a stray quote
+                self.at = len(self.text)
+                _expect_json(self.text[start:])
             raise Unfinished
-        self.at = end
-        return self.text[start:end]
+        self.at = _SPARE_BRACKETS.match(self.text, end).end()  # type: ignore[union-attr]
+        return self.text[start : self.at]
 
-    def call_with_json(self, end_tag: str, fence: str = "") -> Call:
-        """The call that was begun, where the rest of it is its arguments as JSON."""
-        arguments = self.json(end_tag)
-        if fence:
-            self.expect(fence)
-        self.expect(end_tag)
-        try:
-            syntax.mend(arguments)
-        except JsonError as error:
-            if not error.cut:
-                raise Unreadable(str(error)) from None
+    def call_with_json(self, *ends: str) -> Call:
+        """The call that was begun, where the rest of it is its arguments as JSON, and then `ends`."""
+        arguments = self.json()
+        for end in ends:
+            self.expect(end)
+        _expect_json(arguments)
         return Call(self.name, arguments, self.id)
+
+
+def _expect_json(text: str) -> None:
+    """Whether JSON that stops midway can be saved is decided later, as for a parsed call."""
+    try:
+        syntax.mend(text)
+    except JsonError as error:
+        if not error.cut:
+            raise Unreadable(str(error)) from None

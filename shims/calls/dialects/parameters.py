@@ -48,7 +48,7 @@ class Parameters:
     def read(self, cursor: Cursor, wrapper_end: str) -> Call:
         """The call that was begun, from its first parameter to its end."""
         cursor.certain |= cursor.sees(self.key, self.call_end)
-        shape = cursor.offer.shape(cursor.name)
+        shape = tool.shape if (tool := cursor.offer.tool(cursor.name)) else Shape()
         values: dict[str, jsontext.Raw] = {}
         end, closed, left_open = End.SEEN, True, False
         while not cursor.take(self.call_end):
@@ -70,6 +70,7 @@ class Parameters:
         ending = self._ending.search(text, start)
         if ending is None:
             if cursor.ended and not cursor.cut and self._looks_finished(text[start:], wrapper_end):
+                cursor.at = len(text)
                 raise Unreadable("a value is not closed")
             raise Unfinished
         if ending.end() == len(text) and not cursor.ended:

@@ -48,7 +48,7 @@ def _read_json(cursor: Cursor) -> Call:
     if name := _NAME_FIRST.match(cursor.text, cursor.at):
         cursor.begin(name[1])
     cursor.at = start
-    text = cursor.json(_CLOSE).rstrip()
+    text = cursor.json().rstrip()
     try:
         return _call(syntax.mend(text), text)
     except JsonError as error:

@@ -1,0 +1,70 @@
+"""Writes calls as each family's chat template does."""
+
+import json
+
+
+def _json(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _raw(value):
+    return value if isinstance(value, str) else _json(value)
+
+
+def _each(template, arguments):
+    return "".join(template.format(key, _raw(v), _json(isinstance(v, str))) for key, v in arguments.items())
+
+
+def qwen_tagged(calls):
+    parameter = "<parameter={}>\n{}\n</parameter>\n"
+    return "\n".join(f"<tool_call>\n<function={n}>\n{_each(parameter, a)}</function>\n</tool_call>" for n, a in calls)
+
+
+def qwen_json(calls):
+    return "\n".join(f"<tool_call>\n{_json({'name': name, 'arguments': a})}\n</tool_call>" for name, a in calls)
+
+
+def _glm(gap):
+    parameter = f"<arg_key>{{}}</arg_key>{gap}<arg_value>{{}}</arg_value>{gap}"
+    return lambda calls: gap.join(f"<tool_call>{name}{gap}{_each(parameter, a)}</tool_call>" for name, a in calls)
+
+
+def _invoke(prefix, wrapper, attributes=""):
+    parameter = f'<{prefix}parameter name="{{0}}"{attributes}>{{1}}</{prefix}parameter>\n'
+
+    def write(calls):
+        body = "".join(f'<{prefix}invoke name="{n}">\n{_each(parameter, a)}</{prefix}invoke>\n' for n, a in calls)
+        return f"<{prefix}{wrapper}>\n{body}</{prefix}{wrapper}>"
+
+    return write
+
+
+def _deepseek(call, gap):
+    def write(calls):
+        body = gap.join(f"<｜tool▁call▁begin｜>{call.format(name, _json(a))}<｜tool▁call▁end｜>" for name, a in calls)
+        return f"<｜tool▁calls▁begin｜>{body}<｜tool▁calls▁end｜>"
+
+    return write
+
+
+def kimi(calls):
+    body = "".join(
+        f"<|tool_call_begin|>functions.{name}:{n}<|tool_call_argument_begin|>{_json(arguments)}<|tool_call_end|>"
+        for n, (name, arguments) in enumerate(calls)
+    )
+    return f"<|tool_calls_section_begin|>{body}<|tool_calls_section_end|>"
+
+
+WRITERS = {
+    "qwen-tagged": qwen_tagged,
+    "qwen-json": qwen_json,
+    "glm-4.5": _glm("\n"),
+    "glm-4.7": _glm(""),
+    "minimax-m2": _invoke("", "minimax:tool_call"),
+    "deepseek-v3": _deepseek("function<｜tool▁sep｜>{}\n```json\n{}\n```", "\n"),
+    "deepseek-v3.1": _deepseek("{}<｜tool▁sep｜>{}", ""),
+    "deepseek-v3.2": _invoke("｜DSML｜", "function_calls", ' string="{2}"'),
+    "deepseek-v4": _invoke("｜DSML｜", "tool_calls", ' string="{2}"'),
+    "deepseek-v4.1": _invoke("｜DSML｜ ", "calls", ' string="{2}"'),
+    "kimi-k2": kimi,
+}

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from shims.apis import APIS, Exchange, Policy
+from shims.faults import codes_of
+from tests.replies import CAPTURES, FORMS, chat, messages, relay, responses
+
+# Odd spacing, digits and escapes, which have to reach the server as they are.
+TURNS = {
+    chat: '"messages" : [ {"role": "user", "content": "\\u00e9"},{"tool_calls": [{"function": {"name": "write"%s}}]}]',
+    responses: '"input":[{"content": "\\u00e9"} , {"type": "function_call", "name": "write"%s}]',
+    messages: '"messages":[{"role": "assistant", "content": [ {"type": "tool_use", "name": "write"%s} ]}]',
+}
+every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+
+
+def request(form, value):
+    field = "" if value is None else f',"{"input" if form is messages else "arguments"}":{value}'
+    tools = json.dumps(json.loads(form.request({}))["tools"])
+    return f' {{"seed": 1.10e400,\n{TURNS[form] % field}, "tools": {tools}}}\n'.encode()
+
+
+def spelled_for(form, arguments):
+    return arguments if form is messages else json.dumps(arguments)
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("came", "sent"),
+    [
+        ('{"path": "a.m', "{}"),
+        ("", "{}"),
+        ("[1]", "{}"),
+        (None, "{}"),
+        ("{'path': 1.10}", '{"path":1.10}'),
+        ('{"path": "a", "content": "b"', '{"path": "a", "content": "b"}'),
+    ],
+)
+def test_past_arguments_become_an_object_and_nothing_else_changes(form, came, sent):
+    exchange = Exchange(APIS[form.PATH], request(form, None if came is None else json.dumps(came)), Policy())
+    assert exchange.request == request(form, spelled_for(form, sent))
+    assert (codes_of(exchange.faults), exchange.verdict) == (["history"], "valid")
+
+
+@every_api
+@pytest.mark.parametrize("arguments", ['{"wrong": "type"}', '{"a":' * 300 + "1" + "}" * 300], ids=["wrong", "deep"])
+def test_a_past_object_is_never_touched(form, arguments):
+    body = request(form, spelled_for(form, arguments))
+    exchange = Exchange(APIS[form.PATH], body, Policy())
+    assert exchange.request is body and exchange.faults == []
+
+
+@every_api
+def test_observe_mode_only_counts(form):
+    body = request(form, '"{"')
+    exchange = Exchange(APIS[form.PATH], body, Policy(mode="observe"))
+    assert exchange.request is body and codes_of(exchange.faults) == ["history"]
+
+
+def test_a_mended_history_leaves_a_healthy_reply_untouched():
+    exchange = Exchange(APIS[chat.PATH], (CAPTURES / "bad-history.request.json").read_bytes(), Policy())
+    events = chat.events({"content": "Done.", "finish": "stop"}, 2)
+    assert b'"arguments": "{}"' in exchange.request
+    assert relay(exchange, events) == b"".join(events)

@@ -1,0 +1,122 @@
+"""What only Responses and Messages have."""
+
+import json
+
+import pytest
+
+from shims.apis import APIS, Exchange, Policy
+from tests.replies import CAPTURES, exchange, judge, messages, relay, responses
+from tests.replies.markup import qwen_tagged
+from tests.replies.script import encode, named_event, named_events
+
+LIST = ["shell", {"command": "ls"}]
+CALL = qwen_tagged([LIST])
+
+
+def replay(name, **policy):
+    api = APIS[f"/v1/{name.partition('-')[0]}"]
+    came = (CAPTURES / f"{name}.response.sse").read_bytes()
+    return came, relay(Exchange(api, (CAPTURES / f"{name}.request.json").read_bytes(), Policy(**policy)), [came])
+
+
+def edited(form, case, edit):
+    """What is sent for `case` after `edit` has changed the list of its events."""
+    events = list(named_events(b"".join(form.events({"finish": "stop"} | case, 9))))
+    return relay(exchange(form), list(map(named_event, edit(events))))
+
+
+@pytest.mark.parametrize("name", ["responses-stream", "messages-stream"])
+def test_llama_servers_healthy_streams_are_untouched(name):
+    came, sent = replay(name)
+    assert sent == came
+
+
+@pytest.mark.parametrize(("form", "name"), [(responses, "responses-cut-stream"), (messages, "messages-cut-stream")])
+def test_llama_servers_cut_streams_say_so(form, name):
+    _, sent = replay(name)
+    *_, last = named_events(sent)
+    assert b"filePath" not in sent and b"_error" in sent
+    assert last["type"] == "response.incomplete" if form is responses else form.read_stream(sent).finish == "length"
+
+
+def test_a_thinking_block_and_its_signature_are_untouched():
+    case = {"reasoning": f"So:\n{CALL}", "finish": "stop"}
+    seen = judge(case, messages, 5)
+    assert (seen.reasoning, seen.parsed_calls, seen.finish) == (case["reasoning"], [LIST], "tool_calls")
+    assert b'"signature":"signed"' in relay(exchange(messages), messages.events(case, 5))
+
+
+def test_a_text_block_that_was_all_markup_is_not_sent():
+    case = {"content": f"\n{CALL}", "finish": "stop"}
+    assert b'"text"' not in relay(exchange(messages), messages.events(case, 1))
+    assert b'"text"' not in exchange(messages).whole(messages.whole(case))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda events: [data | {"index": data["index"] + 1} if "index" in data else data for data in events],
+        lambda events: [{key: value for key, value in data.items() if key != "index"} for data in events],
+        lambda events: sorted(events[:-2], key=lambda data: data["type"] == "content_block_stop") + events[-2:],
+        lambda events: [data for data in events if data["type"] not in ("content_block_stop", "message_delta")],
+    ],
+    ids=["from-1", "no-index", "closed-late", "never-closed"],
+)
+def test_repaired_blocks_open_and_close_in_order_from_0(edit):
+    seen = messages.read_stream(edited(messages, {"content": "Hi.", "calls": [["Now", "{}"]]}, edit))
+    assert (seen.content, seen.parsed_calls, seen.finish) == ("Hi.", [["now", {}]], "tool_calls")
+
+
+def test_a_block_with_no_deltas_has_its_own_input():
+    def without_deltas(events):
+        return [data for data in events if data["type"] != "content_block_delta"]
+
+    assert b"qwen_sidecar" not in edited(messages, {"calls": [["now", "{}"]], "finish": "tool_calls"}, without_deltas)
+
+
+def test_a_named_tool_that_is_recovered_is_a_tool_use():
+    assert (
+        judge({"content": CALL, "request": {"tool_choice": {"function": {"name": "shell"}}}}, messages).finish
+        == "tool_calls"
+    )
+
+
+@pytest.mark.parametrize("kept", [("created", "completed"), ("created", "added", "done", "completed")])
+def test_text_and_calls_that_come_without_deltas_are_judged(kept):
+    case = {"content": f"So:{CALL}", "calls": [["Now", "{}"]], "finish": "tool_calls"}
+    sent = edited(responses, case, lambda events: [data for data in events if data["type"].endswith(kept)])
+    *_, last = named_events(sent)
+    seen = responses.read_whole(encode(last["response"]))
+    assert (seen.content, seen.parsed_calls) == ("So:", [["now", {}], LIST])
+    assert b"<tool_call>" not in sent
+
+
+def test_items_that_are_not_function_calls_are_left_alone():
+    others = [
+        {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": CALL},
+        {"type": "function_call", "namespace": "crm", "call_id": "d", "name": "find", "arguments": "{}"},
+        {"type": "message", "role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]},
+    ]
+    reply = responses.response({"content": CALL, "finish": "stop"})
+    required = {"request": {"tool_choice": "required"}}
+    judging, healthy = exchange(responses, required), encode(reply | {"output": others})
+    assert judging.whole(healthy) is healthy and judging.faults == []
+    *kept, added = json.loads(exchange(responses).whole(encode(reply | {"output": reply["output"] + others})))["output"]
+    assert (kept, added["name"]) == (others, "shell")
+
+
+def test_a_background_response_is_not_judged_before_it_has_run():
+    judging = exchange(responses, {"request": {"tool_choice": "required"}})
+    queued = b'{"id": "resp_1", "status": "queued", "output": [], "error": null}'
+    assert judging.whole(queued) is queued and judging.faults == []
+
+
+def test_a_failed_response_holds_no_calls():
+    def failing(events):
+        failure = {"status": "failed", "error": {"code": "server_error", "message": "died"}}
+        return [*events[:-1], {"type": "response.failed", "response": events[-1]["response"] | failure}]
+
+    sent = edited(responses, {"content": "Hi.", "calls": [["shell", '{"comm']]}, failing)
+    *_, last = named_events(sent)
+    assert (last["type"], last["qwen_sidecar"]["faults"]) == ("response.failed", ["upstream_error"])
+    assert b"shell" not in sent

@@ -1,0 +1,177 @@
+"""Think tags, structured output, and which text counts as quoted."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.replies import FORMS, judge, judge_every_way
+from tests.replies.markup import WRITERS, qwen_tagged
+
+LIST = ["shell", {"command": "ls"}]
+CALL = qwen_tagged([LIST])
+STRUCTURED = {"response_format": {"type": "json_schema"}}
+every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("setting", "content", "reasoning", "answer"),
+    [
+        ("keep", "<think>\nA < B.\n</think>\n\nYes.", "", None),
+        ("move", "<think>\nA < B.\n</think>\n\nYes.", "A < B.\n", "Yes."),
+        ("open", "<think>\nA < B.\n</think>\n\nYes.", "A < B.\n", "Yes."),
+        ("keep", "A < B.</think>Yes.", "", None),
+        ("move", "A < B.</think>Yes.", "", None),
+        ("open", "A < B.</think>Yes.", "A < B.", "Yes."),
+        ("move", "\n<think>A.</think>Write </think>.", "A.", "\nWrite </think>."),
+        ("move", "<think>Never done </thi", "Never done </thi", ""),
+        ("move", "The tag is <think>.", "", None),
+        ("move", "<thin", "", None),
+    ],
+)
+def test_think_tags(form, setting, content, reasoning, answer):
+    seen = judge_every_way({"content": content}, form, think_tags=setting)
+    assert (seen.reasoning, seen.content) == (reasoning, content if answer is None else answer)
+    assert seen.faults == (set() if answer is None else {"think_in_content"})
+
+
+def test_open_leaves_content_alone_if_the_server_took_out_the_reasoning():
+    assert judge_every_way({"reasoning": "Easy.", "content": "Four."}, think_tags="open").untouched
+
+
+@every_api
+def test_kept_think_tags_still_count_as_reasoning(form):
+    example = judge_every_way({"content": f"<think>{CALL}</think>No."}, form, think_tags="keep")
+    assert (example.verdict, example.untouched) == ("valid", True)
+    ending = judge_every_way({"content": f"<think>So:\n{CALL}\n</think>\n"}, form, think_tags="keep")
+    assert (ending.content, ending.parsed_calls) == ("<think>So:\n</think>\n", [LIST])
+    assert ending.faults == {"call_in_reasoning"}
+    after = judge_every_way({"content": f"<think>```</think>{CALL}"}, form, think_tags="keep")
+    assert (after.content, after.faults) == ("<think>```</think>", {"markup_in_content"})
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"reasoning": CALL, "finish": "length"},
+        {"reasoning": CALL, "content": "No."},
+        {"reasoning": CALL, "calls": [["now", "{}"]], "finish": "tool_calls"},
+        {"reasoning": f"{CALL} Or not."},
+        {"reasoning": f"{CALL}\n{CALL[:-30]}"},
+        {"reasoning": CALL.replace("shell", "browse")},
+        {"reasoning": f"```\n{CALL}"},
+        {"content": CALL, "request": {"tool_choice": "none"}},
+        {"content": f"A ` opens code up to {CALL}"},
+        {"content": f"Like so: ```xml\n{CALL}\n```"},
+        {"content": f"```\n    ```\n~~~\n``` no\n{CALL}"},
+        {"content": "x" * 3000 + "`" + CALL.replace("\n", "")},
+        {"content": "Use <tool_call>{...}</tool_call>, <tool_call>name</tool_call> or <function=shell>"},
+        {"content": "It opens with <tool_call>"},
+        {"content": "It opens with <tool_call> and", "finish": "length"},
+        {"content": "At the cap.", "request": {"max_tokens": 9}},
+    ],
+)
+def test_text_that_makes_no_call(case):
+    seen = judge_every_way(case)
+    assert (seen.verdict, seen.untouched) == ("valid", True)
+
+
+@pytest.mark.parametrize(
+    "before", ["A stray ` tick.\n", "`a` and ``b ` c`` ", "```\n```\n", "```a``` ", "> q\n\n", "   "]
+)
+def test_a_quotation_that_has_ended_hides_no_call(before):
+    assert judge_every_way({"content": before + CALL}).parsed_calls == [LIST]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{CALL}\nmore\n</parameter>\n</function>\n</tool_call>",
+        f"{CALL}\n```\nmore\n</parameter>\n</function>\n</tool_call>",
+        qwen_tagged([["shell", {"command": "a\n<parameter=example>\nb"}]]),
+        qwen_tagged([["shell", {"command": "<parameter=a>1</parameter><parameter=b>2</parameter>"}]]),
+        qwen_tagged([["shell", {"command": "a</parameter><parameter=command>b"}]]),
+        "<tool_call><function=shell><parameter=command>ls</function></tool_call>",
+        '<tool_call><function=shell>{"command": "ls"}</function></tool_call>',
+        '<tool_call>{"name": "shell", "arguments": {"command": "say "hi"}}</tool_call>',
+        '<tool_call>{"name": "shell", "command": "ls"}</tool_call>',
+        '<tool_call>{"name": "now", "name": "shell"}</tool_call>',
+    ],
+)
+def test_markup_without_one_reading_stays_text(content):
+    seen = judge_every_way({"content": content})
+    assert (seen.faults, seen.untouched) == ({"invalid_markup"}, True)
+
+
+def test_unreadable_markup_does_not_cost_the_other_calls():
+    broken = '<tool_call>{"name": now}</tool_call>'
+    seen = judge_every_way({"content": broken + CALL})
+    assert (seen.content, seen.parsed_calls, seen.faults) == (broken, [LIST], {"invalid_markup", "markup_in_content"})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<tool_call>\n<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>",
+        '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}',
+        '<tool_call>{"name": "shell", "arguments": {"command": "ls"}\n</tool_call>',
+        '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}}\n</tool_call>',
+        '<tool_call>{"arguments": "{\\"command\\": \\"ls\\"}", "name": "shell"}</tool_call>',
+        "<tool_call>{'name': 'Shell', 'parameters': {'command': 'ls'}}</tool_call>",
+    ],
+)
+def test_markup_with_a_harmless_flaw_is_read(content):
+    seen = judge_every_way({"content": content})
+    assert (seen.content, seen.parsed_calls, seen.verdict) == ("", [LIST], "repaired")
+
+
+@pytest.mark.parametrize(("finish", "calls"), [("stop", [["shell", {"command": "ls", "timeout": 5}]]), ("length", [])])
+def test_a_missing_parameter_end_is_tolerated_unless_the_reply_is_cut(finish, calls):
+    content = (
+        "<tool_call>\n<function=shell>\n<parameter=command>\nls\n<parameter=timeout>\n5\n</parameter>\n</function>"
+    )
+    seen = judge_every_way({"content": content, "finish": finish})
+    assert (seen.content, seen.parsed_calls) == ("", calls)
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("content", "sent"),
+    [
+        ('{"a": "\\\\", "b": "\\"}"} Done.', '{"a": "\\\\", "b": "\\"}"}'),
+        ("\n[[1], 2]\n\nThere.", "\n[[1], 2]"),
+        ('{"a": 1}\n\n', None),
+        ('{"a": "unfinished', None),
+        ("[Note] it is not JSON.", None),
+        ('Here: {"a": 1} Done.', None),
+        ('{"example": "<function=now></function>"}', None),
+    ],
+)
+def test_text_after_structured_output_is_removed(form, content, sent):
+    seen = judge_every_way({"content": content, "request": STRUCTURED}, form)
+    assert (seen.content, seen.faults) == ((sent, {"trailing_text"}) if sent else (content, set()))
+
+
+FRAGMENTS = [
+    *(write([LIST]) for write in WRITERS.values()),
+    *CALL.partition("ls"),
+    *["<tool_call>", "</tool_call>", "<function=now>", "</function>", "<think>", "</think>", "now"],
+    *["\n", "    ", "`", "```", "> ", "<", '{"a": 1}', '{"name": "', '"', "Word. "],
+]
+texts = st.lists(st.sampled_from(FRAGMENTS), max_size=6).map("".join)
+
+
+@every_api
+@settings(max_examples=150)
+@given(
+    case=st.fixed_dictionaries(
+        {"content": texts, "finish": st.sampled_from(["stop", "length"])},
+        optional={"reasoning": texts, "request": st.just(STRUCTURED)},
+    ),
+    size=st.integers(1, 40),
+    think_tags=st.sampled_from(["keep", "move", "open"]),
+)
+def test_any_split_gives_the_whole_replys_result(form, case, size, think_tags):
+    whole, streamed = (judge(case, form, each, think_tags=think_tags, cut_call="reject") for each in (None, size))
+    assert streamed == whole
+    assert whole.verdict != "valid" or (whole.untouched and streamed.untouched)
