@@ -1,13 +1,14 @@
 """Saves faulty exchanges for `qwen-sidecar audit`, one JSON line each. They hold prompts, so this is opt-in."""
 
 import asyncio
+import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from proxy.http.bodies import Body, Hold, OverloadedError, TooLargeError
+from proxy.http.bodies import Body, Budget, Hold, OverloadedError, TooLargeError
 from proxy.settings import SettingsError
 from proxy.telemetry.logs import Log, now
 from shims import jsontext
@@ -15,39 +16,65 @@ from shims.faults import Fault, ModelReason, codes_of, verdict_of
 
 FORMAT = 1
 
+# With these the bytes that were recorded do not show the fault, so `audit` would give another reason.
+_NOT_IN_THE_BYTES = {ModelReason.CLIENT_GONE, ModelReason.OVERLOADED, ModelReason.TIMEOUT}
+
 
 class Capture:
     def __init__(self, path: Path, max_bytes: int, log: Log) -> None:
         try:
-            self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab", buffering=0)
+            self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab")
         except OSError as error:
             raise SettingsError([f"QWEN_CAPTURE_FILE: cannot write {path}: {error.strerror}"]) from None
-        self._room = max_bytes - path.stat().st_size
-        self._log = log
+        self._max_bytes, self._log, self._has_warned = max_bytes, log, False
+        self._room = max_bytes - path.stat().st_size  # less what waits for the writer
         self._writer = ThreadPoolExecutor(1, "capture")  # a slow disk must not hold up replies
 
-    def start(self, api: str, request: bytes, hold: Hold) -> "Recording | None":
-        return Recording(self, api, request, Body(hold)) if self._room > 0 else None
+    def start(self, api: str, request: bytes, budget: Budget) -> "Recording | None":
+        return Recording(self, api, request, Body(Hold(budget))) if self._fits(len(request)) else None
 
-    def append(self, line: bytes) -> None:
-        if len(line) > self._room:
-            self._log.write("warning", "capture_skipped", message="the exchange does not fit in QWEN_CAPTURE_MAX_BYTES")
-            self._room *= self._room > 1 << 16  # what is left is too little to keep trying
-            return
-        self._room -= len(line)
-        asyncio.get_running_loop().run_in_executor(self._writer, self._file.write, line).add_done_callback(
-            self._written
-        )
+    def save(self, about: dict[str, object], request: bytes, reply: bytes) -> None:
+        if self._fits(size := len(request) + len(reply)):
+            self._room -= size
+            writing = asyncio.get_running_loop().run_in_executor(self._writer, self._append, about, request, reply)
+            writing.add_done_callback(functools.partial(self._written, size))
 
-    def _written(self, write: "asyncio.Future[int]") -> None:
-        if error := write.exception():
-            self._room = 0
+    def _fits(self, size: int) -> bool:
+        if size > self._room:
+            self._warn_once()
+        return size <= self._room
+
+    def _warn_once(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._log.write("warning", "capture_full", message="exchanges past QWEN_CAPTURE_MAX_BYTES are not saved")
+
+    def _append(self, about: dict[str, object], request: bytes, reply: bytes) -> int:
+        """Returns how much it wrote. Both bodies are saved as text, so that `audit` judges the very same bytes."""
+        texts = {
+            "request": request.decode(errors="surrogateescape"),
+            "response": reply.decode(errors="surrogateescape"),
+        }
+        line = jsontext.dumps(about | texts) + b"\n"
+        if os.fstat(self._file.fileno()).st_size + len(line) > self._max_bytes:
+            return 0
+        self._file.write(line)
+        self._file.flush()
+        return len(line)
+
+    def _written(self, reserved: int, writing: "asyncio.Future[int]") -> None:
+        if error := writing.exception():
+            self._room, self._has_warned = 0, True
             self._log.write("warning", "capture_stopped", message=str(error))
+            return
+        self._room += reserved - writing.result()
+        if not writing.result():
+            self._warn_once()
 
 
 @dataclass(slots=True)
 class Recording:
-    """Request and reply are saved as text, as they came, so that `audit` judges the very same bytes."""
+    """One exchange, until it is known whether it is faulty."""
 
     capture: Capture
     api: str
@@ -59,19 +86,23 @@ class Recording:
             if self.reply:
                 self.reply.add(piece)
         except (TooLargeError, OverloadedError):
-            self.reply = None
+            self._drop()
 
-    def save(self, faults: Sequence[Fault], request_id: str) -> None:
-        if not self.reply or not self.reply.size or any(fault.reason is ModelReason.CLIENT_GONE for fault in faults):
-            return
-        entry = {
-            "format": FORMAT,
-            "time": now(),
-            "request_id": request_id,
-            "api": self.api,
-            "verdict": verdict_of(faults).value,
-            "faults": codes_of(faults),
-            "request": self.request.decode(errors="surrogateescape"),
-            "response": self.reply.take().decode(errors="surrogateescape"),
-        }
-        self.capture.append(jsontext.dumps(entry) + b"\n")
+    def close(self, faults: Sequence[Fault], request_id: str, *, is_stream: bool) -> None:
+        if faults and self.reply and self.reply.size and not any(each.reason in _NOT_IN_THE_BYTES for each in faults):
+            about = {
+                "format": FORMAT,
+                "time": now(),
+                "request_id": request_id,
+                "api": self.api,
+                "stream": is_stream,
+                "verdict": verdict_of(faults).value,
+                "faults": codes_of(faults),
+            }
+            self.capture.save(about, self.request, self.reply.take())
+        self._drop()
+
+    def _drop(self) -> None:
+        if self.reply:
+            self.reply.hold.release()
+        self.reply = None

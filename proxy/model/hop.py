@@ -2,49 +2,44 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from urllib.parse import unquote
 
-from aiohttp import ClientResponse, ClientSession, StreamReader
+from aiohttp import ClientResponse, ClientSession, StreamReader, web
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.http import bodies, headers, outbound
-from proxy.http.bodies import EncodingError, OverloadedError, TooLargeError
+from proxy.http.bodies import Body, EncodingError
 from proxy.http.headers import Headers
-from proxy.http.inbound import Inbound, SlowUploadError
+from proxy.http.inbound import UPLOAD_SECONDS, Inbound, SlowUploadError
+from proxy.model import failures, stream, whole
 from proxy.model.capture import Capture
-from proxy.model.reply import Context, Reply, UpstreamError, transport_fault
+from proxy.model.failures import NoReplyError
+from proxy.model.judging import Context, Judging, policy_of
 from proxy.settings import Settings
 from proxy.telemetry.logs import Log
 from proxy.telemetry.metrics import Metrics, ModelSeries
 from proxy.telemetry.recorder import Recorder
-from shims.apis import APIS, Policy
+from shims.apis import APIS, Api
 from shims.faults import Fault, ModelReason
 
 HEALTH_SECONDS = 3
 
-_CHAT = APIS["/v1/chat/completions"]
-_REASONS = {
-    TooLargeError: ModelReason.REQUEST_TOO_LARGE,
-    SlowUploadError: ModelReason.BAD_REQUEST,
-    OverloadedError: ModelReason.OVERLOADED,
-}
+_CHAT = APIS["/v1/chat/completions"]  # whose errors serve for paths that belong to no API
 
-
-def policy_of(settings: Settings) -> Policy:
-    return Policy(settings.model_mode, settings.cut_call, settings.think_tags, settings.max_body_bytes)
+Upload = bytes | StreamReader | AsyncIterable[bytes] | None
 
 
 class ModelHop:
     def __init__(
         self, settings: Settings, url: URL, client: ClientSession, metrics: Metrics, recorder: Recorder, log: Log
     ) -> None:
-        self._url, self._client, self._settings, self._log = url, client, settings, log
+        self._url, self._client, self._settings = url, client, settings
         self._prefixes = tuple(path for path in settings.model_paths if path.endswith("/"))
         capture = Capture(settings.capture_file, settings.capture_max_bytes, log) if settings.capture_file else None
-        self._context = Context(
-            policy_of(settings), settings.heartbeat_seconds, ModelSeries(metrics), recorder, capture
-        )
+        self._context = Context(policy_of(settings), ModelSeries(metrics), recorder, log, capture)
 
     def forwards(self, path: str) -> bool:
         return path.startswith(self._prefixes) or path in self._settings.model_paths
@@ -61,53 +56,99 @@ class ModelHop:
     async def serve(self, inbound: Inbound, path: str) -> None:
         api = (APIS.get(path) or APIS.get(unquote(path).rstrip("/"))) if inbound.request.method == "POST" else None
         if api is None:
-            return await self._pass_through(inbound)
-        reply = Reply(inbound, api, self._context)
+            return await self._pass_through(inbound, _CHAT, await inbound.body_stream())
+        judging = Judging(inbound, api, self._context)
         try:
-            await self._exchange(inbound, reply)
+            await self._exchange(judging)
         except (asyncio.CancelledError, ConnectionError):
-            reply.abandon()
+            await judging.abandon()
             raise
-        except UpstreamError as error:
-            await reply.fail(error.fault)
-        except (TooLargeError, SlowUploadError, OverloadedError) as error:
-            await reply.fail(Fault(_REASONS[type(error)], str(error)))
         except Exception as error:
-            self._log.internal_error(error)
-            await reply.fail(Fault(ModelReason.UPSTREAM_ERROR, "the sidecar itself failed; its log says where"))
+            fault = error.fault if isinstance(error, NoReplyError) else judging.fault_of(error)
+            await _fail(inbound, api, fault, judging.count(fault))
 
-    async def _exchange(self, inbound: Inbound, reply: Reply) -> None:
-        forwarded = self._headers(inbound)
+    async def _exchange(self, judging: Judging) -> None:
+        inbound, came = judging.inbound, Body(judging.inbound.hold)
+        forwarded = _headers(inbound)
         headers.accept_only_readable_encodings(forwarded)
-        body = text = await inbound.read()
-        with contextlib.suppress(EncodingError):  # then it cannot be parsed either, and the server says why
-            text = await bodies.inflated(body, forwarded.get("Content-Encoding"), inbound.hold)
-        exchange = await reply.open(text)
-        if exchange.request is not text:
-            body = exchange.request
+        try:
+            body = text = await (_read_keeping(inbound, came) if judging.observes else inbound.read())
+            with contextlib.suppress(EncodingError):  # then it cannot be parsed either, and the server says why
+                text = await bodies.inflated(body, forwarded.get("Content-Encoding"), inbound.hold)
+            await judging.open(text)
+        except ConnectionError:
+            raise
+        except Exception as error:
+            fault = judging.fault_of(error, failures.OF_A_REQUEST)
+            if not judging.observes:
+                raise NoReplyError(fault) from None
+            judging.count(fault)
+            return await self._pass_through(inbound, judging.api, _resumed(came, inbound.request.content))
+        if judging.exchange.request is not text:
+            body = judging.exchange.request
             headers.forget_the_bytes(forwarded)
         async with await self._send(inbound, forwarded, body) as response:
-            await reply.carry(response)
+            return await self._carry(judging, response)
 
-    async def _pass_through(self, inbound: Inbound) -> None:
+    async def _carry(self, judging: Judging, response: ClientResponse) -> None:
+        answer = headers.end_to_end(response.headers)
+        is_readable = answer.get("Content-Encoding", "identity").lower() in bodies.ENCODINGS
+        if response.status >= 400:
+            headers.set_verdict(answer, judging.count(failures.of_status(response.status)))
+            await judging.inbound.relay(response.status, answer, response.content)
+        elif response.status >= 300 or not is_readable or not judging.exchange.judged:
+            judging.count(judged=False)
+            await judging.inbound.relay(response.status, answer, response.content)
+        elif not answer.get("Content-Type", "").lower().startswith("text/event-stream"):
+            await whole.carry(judging, response, answer)
+        elif judging.observes:
+            await stream.observe(judging, response, answer)
+        else:
+            await stream.repair(judging, response, answer, self._settings.heartbeat_seconds)
+
+    async def _pass_through(self, inbound: Inbound, api: Api, body: Upload) -> None:
         try:
-            async with await self._send(inbound, self._headers(inbound), await inbound.body_stream()) as response:
+            async with await self._send(inbound, _headers(inbound), body) as response:
                 await inbound.relay(response.status, headers.end_to_end(response.headers), response.content)
-        except UpstreamError as error:
-            answer = CIMultiDict({"Content-Type": "application/json"})
-            await inbound.send(error.fault.reason.status, answer, _CHAT.error_body(error.fault))
+        except NoReplyError as error:
+            await _fail(inbound, api, error.fault, [error.fault])
 
-    def _headers(self, inbound: Inbound) -> Headers:
-        forwarded = headers.end_to_end(inbound.request.headers)
-        forwarded["X-Forwarded-For"] = ", ".join(
-            [*forwarded.getall("X-Forwarded-For", ()), str(inbound.request.remote)]
-        )
-        return forwarded
-
-    async def _send(self, inbound: Inbound, forwarded: Headers, body: bytes | StreamReader | None) -> ClientResponse:
+    async def _send(self, inbound: Inbound, forwarded: Headers, body: Upload) -> ClientResponse:
         request = inbound.request
         url = outbound.joined(self._url, request.rel_url.raw_path, request.rel_url.raw_query_string)
         try:
             return await self._client.request(request.method, url, headers=forwarded, data=body, allow_redirects=False)
         except outbound.TRANSPORT_ERRORS as error:
-            raise UpstreamError(transport_fault(error, ModelReason.UNREACHABLE)) from None
+            raise NoReplyError(failures.of_connection(error, ModelReason.UNREACHABLE)) from None
+
+
+def _headers(inbound: Inbound) -> Headers:
+    forwarded = headers.end_to_end(inbound.request.headers)
+    forwarded["X-Forwarded-For"] = ", ".join([*forwarded.getall("X-Forwarded-For", ()), str(inbound.request.remote)])
+    return forwarded
+
+
+async def _read_keeping(inbound: Inbound, came: Body) -> bytes:
+    """A request that passes a limit is still forwarded in observe mode, so `came` keeps what has arrived."""
+    upload = await inbound.body_stream()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            came.pieces = [await came.read(upload) if upload else b""]
+    except (TimeoutError, web.RequestPayloadError, HttpProcessingError):
+        raise SlowUploadError from None
+    return came.pieces[0]
+
+
+async def _resumed(came: Body, rest: StreamReader) -> AsyncIterator[bytes]:
+    yield came.take()
+    came.hold.release()
+    async for piece in rest.iter_any():
+        yield piece
+
+
+async def _fail(inbound: Inbound, api: Api, fault: Fault, faults: Sequence[Fault]) -> None:
+    if inbound.response is not None:
+        return inbound.break_off()
+    answer = CIMultiDict({"Content-Type": "application/json"})
+    headers.set_verdict(answer, faults)
+    return await inbound.send(fault.reason.status, answer, api.error_body(fault))

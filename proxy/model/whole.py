@@ -1,0 +1,45 @@
+"""Carries a whole reply back."""
+
+from aiohttp import ClientResponse, StreamReader
+
+from proxy.http import bodies, headers, outbound
+from proxy.http.bodies import Body
+from proxy.http.headers import Headers
+from proxy.model import failures
+from proxy.model.failures import NoReplyError
+from proxy.model.judging import Judging
+from shims.faults import Fault
+
+
+async def carry(judging: Judging, response: ClientResponse, answer: Headers) -> None:
+    inbound, came = judging.inbound, Body(judging.inbound.hold)
+    try:
+        body = await _collect(response.content, came)
+        text = await bodies.inflated(body, answer.get("Content-Encoding"), inbound.hold)
+        repaired = await judging.whole(text)
+    except Exception as error:
+        fault = _fault_of(error, judging)
+        if not judging.observes:
+            raise NoReplyError(fault) from None
+        headers.set_verdict(answer, judging.count(fault))
+        await inbound.relay(response.status, answer, response.content, came.pieces)
+        return
+    if judging.exchange.refusal:
+        raise NoReplyError(judging.exchange.refusal)
+    if repaired is not text:
+        body = repaired
+        headers.forget_the_bytes(answer)
+    headers.set_verdict(answer, judging.count())
+    await inbound.send(response.status, answer, body)
+
+
+async def _collect(upstream: StreamReader, came: Body) -> bytes:
+    """Whatever happens, `came` keeps what has arrived."""
+    while piece := await outbound.read_some(upstream):
+        came.add(piece)
+    came.pieces = [came.take()]
+    return came.pieces[0]
+
+
+def _fault_of(error: Exception, judging: Judging) -> Fault:
+    return failures.of_connection(error) if isinstance(error, outbound.TRANSPORT_ERRORS) else judging.fault_of(error)
