@@ -98,7 +98,7 @@ class Exchange:
         elif not self._ended:
             fault = fault or Fault(ModelReason.STREAM_INTERRUPTED, "the stream ended before the reply had finished")
             sent += self._fail(Broken(fault))
-        if rest and self.verdict is Verdict.VALID and sent.endswith(last):
+        if rest and self.verdict is Verdict.VALID and sent.endswith(last):  # untouched, so it ends as it came
             sent = sent.removesuffix(last) + rest
         return b"" if self._observing else sent
 
@@ -173,7 +173,8 @@ def _read_or_none(data: bytes) -> object:
 
 def _is_whole(event: bytes) -> bool:
     data = sse.data_of(event)
-    return data.startswith(sse.DONE) or isinstance(_read_or_none(data), dict) or event.lstrip()[:1] in b":"
+    is_comment = event.isspace() or event.startswith(b":")
+    return (is_comment and not data) or data.startswith(sse.DONE) or isinstance(_read_or_none(data), dict)
 
 
 def _upstream_error(event: Json) -> Broken:

@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 from shims import jsontext
 from shims.apis import sse
 from shims.apis.adapter import Api, Broken, Faults
-from shims.apis.items import Entry, Item, ItemAdapter, Kind
+from shims.apis.items import Entry, Item, ItemAdapter, ItemWriter, Kind
 from shims.apis.request import PastCall, Request, offer_of
 from shims.apis.wire import Json, integer, mapping, mappings, string
 from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, Offer, Policy, syntax
@@ -76,70 +76,7 @@ def _error(fault: Fault) -> Json:
     return {"type": "error", "error": {"type": kind, "message": fault.message, "code": fault.reason.code}}
 
 
-class MessagesAdapter(ItemAdapter):
-    edits_reasoning = False  # a thinking block is signed
-
-    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
-        super().__init__(offer, policy, faults, salt)
-        self._by_index: dict[int | None, Item] = {}
-
-    def whole(self, reply: Json) -> bool:
-        self.identify(reply)
-        if not isinstance(reply.get("content"), list):
-            return False
-        for block in mappings(reply["content"]):
-            self.enqueue(self._start(b"", block, None))
-        self._read_stop(reply, reply)
-        if (blocks := self.revised_items()) is not None:
-            reply["content"] = blocks
-            self._write_stop(reply)
-        return blocks is not None
-
-    def route(self, event: bytes, data: Json) -> Entry | None:
-        kind, index, delta = data.get("type"), integer(data.get("index")), mapping(data.get("delta"))
-        if kind in ("content_block_delta", "content_block_stop") and (item := self._by_index.get(index)):
-            item.closed |= kind == "content_block_stop"
-            item.blank &= "citation" not in delta
-            return Entry(event, item, _text(delta, item))
-        if kind == "content_block_start":
-            if index is None:
-                self.misshapen("a block has no index")
-            return self._start(event, mapping(data.get("content_block")), index)
-        if kind in ("message_delta", "message_stop") or self.ending:
-            self._read_stop(delta, data)
-            self.over = kind == "message_stop"
-            return None
-        self.identify(mapping(data.get("message")))
-        return Entry(event)
-
-    def _start(self, event: bytes, block: Json, index: int | None) -> Entry:
-        item = self.add_item(_KINDS.get(string(block.get("type")), Kind.OTHER), block, index)
-        self._by_index[index] = self._by_index[None] = item
-        return Entry(event, item, _text(block, item))
-
-    def conclude(self, note: Json, done: bytes) -> bytes:
-        for item in self.items if note else ():
-            if not item.closed:
-                self.enqueue(Entry(self.write(self.closing(item)[0], item), item))
-        return super().conclude(note, done)
-
-    def _read_stop(self, delta: Json, data: Json) -> None:
-        if reason := string(delta.get("stop_reason")):
-            self.finish = _FINISHES.get(reason, reason)
-        self.tokens = integer(mapping(data.get("usage")).get("output_tokens")) or self.tokens
-
-    def _write_stop(self, delta: Json) -> None:
-        # Unlike chat, this API says that a tool was used even if the request named it.
-        finish = TOOL_CALLS if self.finish == STOP and any(item.call for item in self.items) else self.finish
-        if finish in _STOP_REASONS and _FINISHES.get(string(delta.get("stop_reason"))) != finish:
-            delta |= {"stop_reason": _STOP_REASONS[finish], "stop_sequence": None}
-
-    def parsed(self, item: Item) -> Call | None:
-        if item.kind is not Kind.CALL:
-            return None
-        arguments = "".join(item.arguments) or jsontext.dumps(item.body.get("input", {})).decode()
-        return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
-
+class _Writer(ItemWriter):
     def revised(self, item: Item) -> Json:
         if call := item.call:
             return self._block(item) | {"input": Raw(syntax.encode(call.arguments))}
@@ -170,8 +107,78 @@ class MessagesAdapter(ItemAdapter):
     def write(self, data: Json, item: Item | None = None) -> bytes:
         return sse.write(data | {"index": item.index} if item else data, string(data.get("type")))
 
+
+class MessagesAdapter(ItemAdapter):
+    edits_reasoning = False  # a thinking block is signed
+    keeps_text = False
+
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
+        self.writer = _Writer()
+        self._by_index: dict[int | None, Item] = {}
+
+    def whole(self, reply: Json) -> bool:
+        self.identify(reply)
+        if not isinstance(reply.get("content"), list):
+            return False
+        for block in mappings(reply["content"]):
+            self.enqueue(self._start(b"", block, None))
+        self._read_stop(reply, reply)
+        if (blocks := self.revised_items()) is not None:
+            reply["content"] = blocks
+            self._write_stop(reply)
+        return blocks is not None
+
+    def route(self, event: bytes, data: Json) -> Entry | None:
+        kind, index, delta = data.get("type"), integer(data.get("index")), mapping(data.get("delta"))
+        if self.ending and string(kind).startswith("content_block"):
+            self.misshapen("a block goes on after the stop reason")
+        if kind in ("content_block_delta", "content_block_stop") and (item := self._by_index.get(index)):
+            item.closed |= kind == "content_block_stop"
+            item.blank &= "citation" not in delta
+            return Entry(event, item, _text(delta, item))
+        if kind == "content_block_start":
+            if index is None:
+                self.misshapen("a block has no index")
+            return self._start(event, mapping(data.get("content_block")), index)
+        if kind in ("message_delta", "message_stop") or self.ending:
+            self._read_stop(delta, data)
+            self.over = kind == "message_stop"
+            return None
+        self.identify(mapping(data.get("message")))
+        return Entry(event)
+
+    def _start(self, event: bytes, block: Json, index: int | None) -> Entry:
+        item = self.add_item(_KINDS.get(string(block.get("type")), Kind.OTHER), block, index)
+        self._by_index[index] = self._by_index[None] = item
+        return Entry(event, item, _text(block, item))
+
+    def conclude(self, note: Json, done: bytes) -> bytes:
+        for item in self.items if note else ():
+            if not item.closed:
+                self.enqueue(Entry(self.writer.write(self.writer.closing(item)[0], item), item))
+        return super().conclude(note, done)
+
+    def _read_stop(self, delta: Json, data: Json) -> None:
+        if reason := string(delta.get("stop_reason")):
+            self.finish = _FINISHES.get(reason, reason)
+        self.tokens = integer(mapping(data.get("usage")).get("output_tokens")) or self.tokens
+
+    def _write_stop(self, delta: Json) -> None:
+        # Unlike chat, this API says that a tool was used even if the request named it.
+        finish = TOOL_CALLS if self.finish == STOP and any(item.call for item in self.items) else self.finish
+        if finish in _STOP_REASONS and _FINISHES.get(string(delta.get("stop_reason"))) != finish:
+            delta |= {"stop_reason": _STOP_REASONS[finish], "stop_sequence": None}
+
+    def parsed(self, item: Item) -> Call | None:
+        if item.kind is not Kind.CALL:
+            return None
+        given = item.body.get("input")
+        arguments = "".join(item.arguments) or jsontext.dumps({} if given is None else given).decode()
+        return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
+
     def heartbeat(self) -> bytes:
-        return self.write({"type": "ping"})
+        return self.writer.write({"type": "ping"})
 
     def last_events(self, note: Json) -> list[Json]:
         deltas = [data for data in map(sse.json_of, self.ending) if data.get("type") == "message_delta"]

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from shims import jsontext
-from shims.apis.wire import integer, loads, mapping, mappings, string
+from shims.apis.wire import Json, integer, loads, mapping, mappings, string
 from shims.calls import Call, Offer, checks, syntax
 from shims.calls.call import Report
 from shims.calls.splice import Key, map_values
 from shims.faults import ModelReason
 from shims.jsontext import JsonError, Raw, TooDeepError
 
+MAX_PAST_CALLS = 20_000  # earlier ones are forwarded unread
 MAX_MENDED_HISTORY_BYTES = 1 << 20  # broken arguments past this total become `{}` unread
 
 Path = tuple[Key, ...]
@@ -47,11 +48,8 @@ def read_request(read: Callable[[bytes], Request], body: bytes) -> Request | Non
 
 def offer_of(tools: dict[str, Raw], choice: Any, output_format: Any, token_cap: Any, choices: Any = 1) -> Offer:
     """An offer from a request's fields. The three APIs spell a tool choice alike enough to share one reading."""
-    detail = mapping(choice)
-    detail = mapping(detail.get("allowed_tools")) or detail
-    mode = string(choice) or detail.get("mode") or detail.get("type")
-    named = [_name(tool) for tool in mappings(detail.get("tools")) or [detail]]
-    allowed = frozenset() if mode == "none" else frozenset(filter(None, named)) or None
+    mode, named = _read_choice(choice) if isinstance(choice, dict) else (choice, None)
+    allowed = frozenset() if mode == "none" else named
     cap = integer(token_cap)
     return Offer(
         tools,
@@ -63,7 +61,14 @@ def offer_of(tools: dict[str, Raw], choice: Any, output_format: Any, token_cap: 
     )
 
 
-def _name(tool: dict[str, Any]) -> str:
+def _read_choice(choice: Json) -> tuple[Any, frozenset[str] | None]:
+    """Its mode, and the tools that it names."""
+    choice = mapping(choice.get("allowed_tools")) or choice
+    names = map(_name, mappings(choice.get("tools")) or [choice])
+    return choice.get("mode") or choice.get("type"), frozenset(filter(None, names)) or None
+
+
+def _name(tool: Json) -> str:
     return string((mapping(tool.get("function")) or mapping(tool.get("custom")) or tool).get("name"))
 
 
@@ -71,7 +76,7 @@ def mend_history(body: bytes, request: Request, report: Report) -> bytes:
     """`body` with a JSON object as the arguments of every past call, and every other byte as it was."""
     edits: dict[Path, bytes] = {}
     room = MAX_MENDED_HISTORY_BYTES
-    for call in request.history:
+    for call in request.history[-MAX_PAST_CALLS:]:
         text = bytes(call.arguments)
         if text.startswith(b'"'):
             arguments = string(_read(text))

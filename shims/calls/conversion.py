@@ -35,7 +35,7 @@ def from_markup(text: str, shape: Shape) -> bytes:
 
 def convert(arguments: bytes, schema: Schema) -> bytes | None:
     """`arguments` with the values that fail converted, if they then pass."""
-    if len(arguments) > MAX_CONVERTED_BYTES or arguments.count(b",") > 10 * MAX_CONVERTED_VALUES:
+    if len(arguments) > MAX_CONVERTED_BYTES or arguments.count(b",") > 2 * MAX_CONVERTED_VALUES:
         return None
     failing = schema.failing_paths(arguments)
     above = {path[:length] for path in failing for length in range(len(path))}

@@ -3,7 +3,7 @@
 import re
 
 MAX_LINE = 1024  # a line's kind is read from this much of it
-_BACKLOG = 256
+_BATCH = 4096
 
 _ITEM = r"(?:[-*+]|\d{1,9}[.)])[ \t]+"
 _QUOTED_LINE = re.compile(rf" {{4}}| *\t| *(?:{_ITEM})?>")
@@ -15,26 +15,28 @@ _TICKS = re.compile("`+")
 class Quoting:
     """Most text is never asked about, so it is read in batches."""
 
-    __slots__ = ("_backlog", "_fence", "_indent", "_line", "_tail", "_ticks")
+    __slots__ = ("_backlog", "_fence", "_indent", "_line", "_size", "_tail", "_ticks")
 
     def __init__(self) -> None:
         self._backlog: list[str] = []
+        self._size = 0
         self._fence, self._indent = "", 0  # of the open code fence
         self._line = ""
         self._ticks = 0  # the length of the run that opened inline code
         self._tail = ""
 
     def add(self, text: str) -> None:
-        if len(self._backlog) >= _BACKLOG:
+        if self._size > _BATCH:
             batch = "".join(self._backlog)
             settled = batch.rstrip("`")  # a run may go on
-            self._backlog = [batch[len(settled) :][:MAX_LINE]]
+            self._backlog, self._size = [batch[len(settled) :][:MAX_LINE]], 0
             self._read(settled)
         self._backlog.append(text)
+        self._size += len(text) or 1
 
     def is_quoted(self) -> bool:
         self._read("".join(self._backlog))
-        self._backlog.clear()
+        self._backlog, self._size = [], 0
         return bool(self._fence or self._ticks or _QUOTED_LINE.match(self._line))
 
     def follows(self, tags: tuple[str, ...]) -> bool:

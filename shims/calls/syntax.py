@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from shims import jsontext, pyliteral
 from shims.jsontext import JsonError
 
-MAX_MENDED_CHARACTERS = 4 << 20
+MAX_MENDED_CHARACTERS = 2 << 20
 MAX_LITERAL_CHARACTERS = 256 << 10
-MAX_BRACES = 200_000
+MAX_BRACES = 100_000
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _UP_TO_BRACE = re.compile(rf"""(?:[^"'{{}}<`]++|{_STRING}|'(?:[^'\\]++|\\.)*+')*+""", re.S)

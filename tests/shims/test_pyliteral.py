@@ -31,3 +31,9 @@ def test_every_start_of_a_literal_is_cut():
         with pytest.raises(jsontext.JsonError) as caught:
             pyliteral.read(text[:end])
         assert caught.value.cut, text[:end]
+
+
+def test_strings_on_adjacent_lines_are_joined_only_on_request():
+    assert pyliteral.read("['a'\n 'b']").value == ["ab"]
+    with pytest.raises(jsontext.JsonError):
+        pyliteral.read("['a'\n 'b']", wrapped_strings=False)

@@ -1,6 +1,7 @@
 """Puts a choice's calls together from their deltas, however the server numbered and named those."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from shims import jsontext
 from shims.apis.adapter import limit_calls
@@ -18,7 +19,7 @@ class Draft:
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     length: int = 0
-    restarts: set[int] = field(default_factory=set)  # offsets at which the name came again, without an id
+    restarts: set[int] = field(default_factory=set)  # offsets at which the name came again
     entry: Json = field(default_factory=dict)  # all its fields, for the sake of the unknown ones
     body: Json = field(default_factory=dict)
 
@@ -48,20 +49,20 @@ class Assembly:
             limit_calls(len(self.drafts))
             self._expect(index == len(self.drafts), "indices do not count up from 0")
             self._expect(bool(id and name) and entry.get("type") == kind, "a call begins without its id, type or name")
-            self.drafts.append(draft := Draft(kind, id))
+            self.drafts.append(draft := Draft(kind, id, entry=entry, body=body))
         else:
             self._expect(self._by_index.get(index) is draft, "a call's index changes")
             bare = entry.get("id") is None and body.get("name") is None and entry.get("type") in (None, draft.kind)
             self._expect(bare, "a call's id, type or name comes again, or comes empty")
-            if name and not id:
+            if name:
                 draft.restarts.add(draft.length)
+            for kept, fields in ((draft.entry, entry), (draft.body, body)):
+                kept.update({key: value for key, value in fields.items() if kept.get(key) is None})
 
         draft.id = draft.id or id
         draft.name = name if name.startswith(draft.name) else draft.name + name
         draft.pieces.append(text)
         draft.length += len(text)
-        for kept, fields in ((draft.entry, entry), (draft.body, body)):
-            kept.update({key: value for key, value in fields.items() if kept.get(key) is None})
         self._by_index[index] = self._by_index[None] = self._by_id[draft.id] = draft
 
     def calls(self) -> list[Call]:
@@ -106,11 +107,12 @@ def write_deltas(call: Call, index: int, pieces: list[str]) -> list[Json]:
 
 
 def _arguments(draft: Draft) -> list[str]:
-    """Calls to one tool with no id and one index can only be told apart by their objects."""
+    """Calls to one tool that share their id and index can be told apart only by a head between two objects."""
     text = "".join(draft.pieces)
-    if draft.restarts and text.count("{") <= syntax.MAX_BRACES:
-        spans = list(syntax.objects(text))
-        texts = [text[start:end] for start, end in spans]
-        if len(set(texts)) > 1 and spans[-1][1] == len(text) and all(start in draft.restarts for start, _ in spans[1:]):
-            return texts
-    return [text]
+    spans = list(syntax.objects(text)) if draft.restarts and text.count("{") <= syntax.MAX_BRACES else []
+    texts = [text[start:end] for start, end in spans]
+    if not spans or spans[-1][1] < len(text) or any(start not in draft.restarts for start, _ in spans[1:]):
+        return [text]
+    # A server may also send one call again as it grows, closing its JSON each time.
+    grows = any(later.startswith(earlier.rstrip('"]} ')) for earlier, later in pairwise(texts))
+    return [text] if grows or len(texts) == 1 else texts

@@ -22,7 +22,7 @@ class Choice:
         self.text: Text | None = None
         self.calls: list[Call] | None = None
         self.has_role = self.role_sent = self.finish_sent = False
-        self.misshapen = False  # a queued delta has a wrong role or finish reason
+        self.misshapen = False  # the queued deltas need the role and the finish reason put right
         self._reasoning_fields: dict[str, None] = {}
         self._faults = faults
         self._repaired = False
@@ -60,7 +60,7 @@ class Choice:
             self._report(ModelReason.DELTA_SHAPE, self.assembly.flaw)
         calls, finish = self.judge.settle(parsed, self.finish, tokens, f"{seed} {self.index}")
         self.calls = calls if calls != parsed or (calls and self._repaired) else None
-        self.misshapen |= finish != self.finish
+        self.misshapen |= finish != self.finish or self._repaired
         self.finish = finish
 
     def abandon(self) -> None:
@@ -71,7 +71,7 @@ class Choice:
         message["role"] = message.get("role") or "assistant"
         if self.text is not None:
             self._strip_text(message)
-            message.setdefault("content", None)
+            message.setdefault("content", None if self.calls else "")
             message |= self._text_fields(self.text)
         if self.calls:
             message["tool_calls"] = [write_call(call, index) for index, call in enumerate(self.calls)]

@@ -44,9 +44,8 @@ class ChatAdapter(Adapter):
 
     @property
     def complete(self) -> bool:
-        return len(self._choices) >= min(self.offer.choices, MAX_CHOICES) and all(
-            c.finish for c in self._choices.values()
-        )
+        finishes = [choice.finish for choice in self._choices.values()]
+        return all(finishes) and len(finishes) >= min(self.offer.choices, MAX_CHOICES)
 
     def read(self, event: bytes, data: Json) -> bytes:
         if not self._queue and (not data or self._is_plain_text(data)):
@@ -97,13 +96,12 @@ class ChatAdapter(Adapter):
         events = self._release(last=True)
         if not note:
             return b"".join([*events, done])
-        chunks = ((at, sse.json_of(events[at])) for at in reversed(range(len(events))))
-        finishing = (
-            found for found in chunks if any(e.get("finish_reason") for e in mappings(found[1].get("choices")))
-        )
-        if found := next(finishing, None):
-            events[found[0]] = sse.write(found[1] | note)
-        else:
+        for at in reversed(range(len(events))):
+            chunk = sse.json_of(events[at])
+            if any(entry.get("finish_reason") for _, entry in _entries(chunk)):
+                events[at] = sse.write(chunk | note)
+                break
+        else:  # the server made fewer choices than were asked for, and they have all gone out
             events.insert(0, sse.write(self._head | {"choices": []} | note))
         return b"".join([*events, b"data: %b\n\n" % sse.DONE])
 

@@ -12,6 +12,8 @@ from shims.calls.call import Call
 from shims.calls.offer import Offer
 from shims.jsontext import JsonError
 
+_STEPS_FOR_JSON = 16  # it takes about as long as looking for that many tags
+
 _SPACE = re.compile(r"\s*")
 _SPARE_BRACKETS = re.compile(r"(?:\s*+[]}])*+")
 _WORD = re.compile(r"[^<>\n]{0,256}")
@@ -105,6 +107,7 @@ class Cursor:
 
     def json(self) -> str:
         """The text of the object that is next, which may be broken, or stop midway at a tag."""
+        self.steps -= _STEPS_FOR_JSON
         start = self.after_space()
         end = syntax.object_end(self.text, start) if self.sees("{") else start
         if end is None:

@@ -80,7 +80,8 @@ class Parameters:
         closed = ending[0].startswith(self.value_end)
         cursor.at = ending.start() + len(self.value_end if closed else "\n")
         value = text[start : ending.start() if closed else cursor.at]
-        return value.removeprefix("\n").removesuffix("\n") if self.framed else value, closed
+        newline = "\r\n" if value.startswith("\r\n") else "\n"
+        return value.removeprefix(newline).removesuffix(newline) if self.framed else value, closed
 
     def _looks_finished(self, text: str, wrapper_end: str) -> bool:
         closing = rf"(?:{re.escape(self.value_end)}|{re.escape(self.call_end)})\s*+{re.escape(wrapper_end)}"

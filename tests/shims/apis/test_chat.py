@@ -40,6 +40,7 @@ def stream_of(pieces):
         ([head(0, "a", "sh"), piece(LS, "ell", index=0)], [LIST]),
         ([head(0, "a", "shell", LS[:5]), head(0, "b", "shell", LS[5:])], [LIST]),
         ([head(0, "a", "shell", LS), head(0, "b", "shell", LS)], [LIST, LIST]),
+        ([head(0, "a", "shell", LS), head(0, "a", "shell", PWD)], [LIST, ["shell", {"command": "pwd"}]]),
         ([piece(LS, "shell"), piece("{}", "now")], [LIST, NOW]),
         ([piece(LS, "shell"), piece("", "shell"), piece(PWD)], [LIST, ["shell", {"command": "pwd"}]]),
         ([piece("", "shell", id="a"), piece("{}", "now", id="b"), piece(LS, id="a")], [LIST, NOW]),
@@ -48,6 +49,13 @@ def stream_of(pieces):
 def test_misshapen_deltas_are_put_in_shape(pieces, calls):
     seen = stream_of(pieces)
     assert (seen.parsed_calls, seen.faults) == (calls, {"delta_shape"})
+
+
+def test_a_call_that_is_sent_again_as_it_grows_is_not_two_calls():
+    seen = stream_of(
+        [head(0, "a", "shell", '{"command": "rm -rf /"}'), head(0, "a", "shell", '{"command": "rm -rf /a"}')]
+    )
+    assert (len(seen.calls), seen.faults) == (1, {"delta_shape", "invalid_arguments"})
 
 
 def test_what_some_servers_always_send_is_no_fault():

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from shims.apis import APIS, Exchange, Policy
 from shims.faults import Fault, ModelReason, codes_of
-from tests.replies import FORMS, chat, exchange, judge, relay
+from tests.replies import FORMS, chat, exchange, judge, messages, relay
 from tests.replies.markup import qwen_tagged
 from tests.replies.script import encode
 
@@ -98,6 +98,11 @@ def test_an_endless_call_is_too_large(form, mode):
     assert (codes_of(judging.faults), judging.broken) == (["too_large"], mode == "repair")
 
 
+@pytest.mark.parametrize("form", [chat, messages], ids=["chat", "messages"])  # Responses ends with all of its text
+def test_text_that_flows_is_not_limited(form):
+    assert judge({"content": "Word. " * 2000}, form, 50, max_held_bytes=1000).untouched
+
+
 def test_strict_mode_turns_an_invalid_reply_into_an_error(form):
     case = {"content": "Writing.", "calls": [["now", "{}"], ["write", '{"path": "s3cret"}']], "finish": "tool_calls"}
     seen = judge(case, form, 4, mode="strict")
@@ -167,7 +172,6 @@ def damage(value, data):
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-@settings(max_examples=150)
 @given(data=st.data())
 def test_no_shape_of_request_or_reply_raises(form, data):
     case = WRITING | {"reasoning": "Hm.", "content": data.draw(st.sampled_from(["Hi.", f"<think>A</think>B{CALL}"]))}

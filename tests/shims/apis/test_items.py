@@ -59,8 +59,9 @@ def test_a_text_block_that_was_all_markup_is_not_sent():
         lambda events: [{key: value for key, value in data.items() if key != "index"} for data in events],
         lambda events: sorted(events[:-2], key=lambda data: data["type"] == "content_block_stop") + events[-2:],
         lambda events: [data for data in events if data["type"] not in ("content_block_stop", "message_delta")],
+        lambda events: [*events[:-3], events[-2], events[-3], events[-1]],
     ],
-    ids=["from-1", "no-index", "closed-late", "never-closed"],
+    ids=["from-1", "no-index", "closed-late", "never-closed", "closed-after-the-end"],
 )
 def test_repaired_blocks_open_and_close_in_order_from_0(edit):
     seen = messages.read_stream(edited(messages, {"content": "Hi.", "calls": [["Now", "{}"]]}, edit))
@@ -89,6 +90,19 @@ def test_text_and_calls_that_come_without_deltas_are_judged(kept):
     seen = responses.read_whole(encode(last["response"]))
     assert (seen.content, seen.parsed_calls) == ("So:", [["now", {}], LIST])
     assert b"<tool_call>" not in sent
+
+
+@pytest.mark.parametrize(
+    ("streamed", "calls", "fault"), [('{"command": "ls', [], "truncated_call"), ('{"comm', [LIST], "delta_shape")]
+)
+def test_deltas_that_disagree_with_their_item(streamed, calls, fault):
+    def shortened(events):
+        first, *later = [data for data in events if "delta" in data]
+        first["delta"] = streamed
+        return [data for data in events if data not in later]
+
+    seen = responses.read_stream(edited(responses, {"calls": [["shell", '{"command": "ls"}']]}, shortened))
+    assert (seen.parsed_calls, seen.note["faults"]) == (calls, [fault])
 
 
 def test_items_that_are_not_function_calls_are_left_alone():

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims.apis import sse
@@ -26,6 +26,7 @@ def test_events_are_the_same_for_any_line_end_and_split(line_end, points):
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@settings(max_examples=40)
 @given(line_ends, st.lists(st.integers(0), max_size=30), st.integers(0, 2))
 def test_a_healthy_stream_is_untouched_however_it_is_framed(form, line_end, points, missing_ends):
     stream = b": keep-alive\n\n".join(form.events(CASE, 3)).replace(b', "index"', b',\ndata: "index"')

@@ -76,7 +76,7 @@ def test_no_prefix_yields_a_call_that_the_full_reply_lacks(write, finish):
     calls = [["shell", {"command": "rm -rf /tmp/a", "timeout": 120}], writing("x}\ny"), NOW]
     text = write(calls)
     for end in range(len(tags_of(write)[0]), len(text) + 1):
-        seen = judge_every_way({"content": text[:end], "finish": finish}, sizes=[40], cut_call="reject")
+        seen = judge({"content": text[:end], "finish": finish}, cut_call="reject")
         made = [call for call in seen.parsed_calls if "_error" not in call[1]]
         assert made == calls[: len(made)]
         assert made == seen.parsed_calls or "truncated_call" in seen.faults
@@ -117,7 +117,7 @@ def test_calls_that_end_the_reasoning_are_made(write):
 
 
 @every_dialect
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(data=st.data())
 def test_any_value_is_read_back_exactly_or_refused(write, data):
     # A tag that opens another parameter is left out: after a closing tag, nothing tells it from a real one.

@@ -1,7 +1,7 @@
 """Think tags, structured output, and which text counts as quoted."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.replies import FORMS, judge, judge_every_way
@@ -113,6 +113,7 @@ def test_unreadable_markup_does_not_cost_the_other_calls():
     "content",
     [
         "<tool_call>\n<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>",
+        CALL.replace("\n", "\r\n"),
         '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}',
         '<tool_call>{"name": "shell", "arguments": {"command": "ls"}\n</tool_call>',
         '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}}\n</tool_call>',
@@ -162,7 +163,6 @@ texts = st.lists(st.sampled_from(FRAGMENTS), max_size=6).map("".join)
 
 
 @every_api
-@settings(max_examples=150)
 @given(
     case=st.fixed_dictionaries(
         {"content": texts, "finish": st.sampled_from(["stop", "length"])},

@@ -1,0 +1,178 @@
+"""Shows a list of items to the judge, and queues their events."""
+
+from abc import abstractmethod
+
+from shims.apis.adapter import Adapter, Broken, Faults, limit_calls
+from shims.apis.items.item import Entry, Item, Kind
+from shims.apis.items.writer import ItemWriter
+from shims.apis.wire import Json
+from shims.calls import Call, Judge, Offer, Policy
+from shims.faults import ModelReason
+
+
+class ItemAdapter(Adapter):
+    writer: ItemWriter
+    edits_reasoning = True
+    keeps_text = True  # later events repeat it in full
+
+    def __init__(self, offer: Offer, policy: Policy, faults: Faults, salt: int) -> None:
+        super().__init__(offer, policy, faults, salt)
+        self.items: list[Item] = []
+        self.finish: str | None = None
+        self.tokens: int | None = None
+        self.ending: list[bytes] = []  # the events that say how the reply finished
+        self.rewriting = False
+        self._judge = Judge(offer, policy, faults.report)
+        self._queue: list[Entry] = []
+        self._kept_bytes = 0
+        self._has_calls = False
+        self._unheard = False  # the last item is text that may yet turn out to be all markup or reasoning
+
+    @abstractmethod
+    def route(self, event: bytes, data: Json) -> Entry | None:
+        """Which item an event is about, and its text. None for one that says how the reply finished."""
+
+    @abstractmethod
+    def parsed(self, item: Item) -> Call | None:
+        """The call that an item is, if it is one."""
+
+    @abstractmethod
+    def last_events(self, note: Json) -> list[Json]:
+        """`ending`, made true."""
+
+    @abstractmethod
+    def error_event(self, broken: Broken) -> Json: ...
+
+    def released(self) -> None:
+        """Learns that every event so far, short of `ending`, has gone out as it came."""
+
+    def add_item(self, kind: Kind, body: Json, index: int | None) -> Item:
+        limit_calls(len(self.items))
+        if index not in (None, len(self.items)):
+            self.misshapen("indices do not count up from 0")
+        self.items.append(item := Item(kind, body, len(self.items), index=index))
+        self._has_calls |= kind is Kind.CALL
+        self._unheard = kind is Kind.TEXT
+        return item
+
+    def misshapen(self, flaw: str) -> None:
+        self.faults.report(ModelReason.DELTA_SHAPE, flaw)
+        self.rewriting = True
+
+    def enqueue(self, entry: Entry) -> None:
+        item, text = entry.item, entry.text
+        if item and item.kind is Kind.CALL:
+            item.arguments.append(text)
+            entry.text = ""
+        elif item and text:
+            item.texts.setdefault(entry.part, [])
+            self._judge.prose.feed(*_as_prose(item, text))
+            self._unheard = self._unheard and text.isspace()
+        self._queue.append(entry)
+
+    @property
+    def holding(self) -> bool:
+        return bool(self._queue or self.ending)
+
+    @property
+    def complete(self) -> bool:
+        return self.over or self.finish is not None
+
+    def read(self, event: bytes, data: Json) -> bytes:
+        entry = self.route(event, data)
+        if entry and self._passes(entry):
+            self.released()
+            return event
+        if entry:
+            self.enqueue(entry)
+        else:
+            self.ending.append(event)
+        self.held_bytes += len(event)
+        if self._has_calls or self.ending or self._unheard or self._judge.prose.holding:
+            return b""
+        return self._release()
+
+    def settle(self) -> None:
+        parsed = [call for item in self.items if (call := self.parsed(item))]
+        calls, finish = self._judge.settle(parsed, self.finish, self.tokens, self.seed)
+        self.rewriting |= calls != parsed or finish != self.finish
+        self.finish = finish
+        for call in calls:
+            item = call.source or Item(Kind.CALL, {}, len(self.items))
+            item.call = call
+            if call.source is None:
+                self.items.append(item)
+                self._queue.append(Entry(b"", item))
+
+    def revised_items(self) -> list[Json] | None:
+        """The items of a whole reply that has been enqueued; None if they are to stay as they came."""
+        self.keeps_text = True
+        self.settle()
+        self._assign_text(self._queue)
+        return self.output() if self.rewriting else None
+
+    def output(self) -> list[Json]:
+        items = (each for item in self.items for each in (item.thought, item) if each and each.stays)
+        return [self.writer.revised(item) for item in items]
+
+    def conclude(self, note: Json, done: bytes) -> bytes:
+        sent = self._release(last=True)
+        if not (self.rewriting or note):
+            return b"".join([sent, *self.ending, done])
+        return b"".join([sent, *map(self.writer.write, self.last_events(note)), done])
+
+    def fail(self, broken: Broken, note: Json) -> bytes:
+        self._judge.abandon()
+        for item in self.items:
+            item.call = None
+        self.rewriting |= self._has_calls
+        return self._release() + self.writer.write(self.error_event(broken) | note)
+
+    def _passes(self, entry: Entry) -> bool:
+        """Takes one more piece of an item's text, if that plainly goes out as it came."""
+        item, text = entry.item, entry.text
+        if self.rewriting or self.holding or not (item and text and item.shown):
+            return False
+        if passes := self._judge.prose.passes(*_as_prose(item, text)):
+            self._keep(item, text, entry.part)
+        return passes
+
+    def _release(self, last: bool = False) -> bytes:
+        entries, self._queue = self._queue, []
+        moved = self._assign_text(entries)
+        self.held_bytes = self._kept_bytes
+        if not self.rewriting:
+            self.released()
+            return self.writer.forward(entries)
+        if not last:
+            return b"".join(self.writer.rewrite(entries, moved))
+        # Servers may interleave items, but a repaired stream has them one after another.
+        entries.sort(key=lambda entry: entry.item.position if entry.item else -1)
+        return b"".join([*self.writer.rewrite(entries, moved), *self.writer.close_thought()])
+
+    def _assign_text(self, entries: list[Entry]) -> dict[Item, str]:
+        """Where the judge changed text, the first entry of its kind gets all of it. Returns what was moved."""
+        spoken = [(entry, entry.item) for entry in entries if entry.item and entry.text]
+        moved: dict[Item, str] = {}
+        if text := self._judge.prose.take():
+            self.rewriting = True
+            unassigned = {Kind.TEXT: text.content, Kind.REASONING: text.reasoning}
+            for entry, item in spoken:
+                if item.kind is Kind.TEXT and text.moved and not moved:
+                    item.thought, moved = item.thought or Item(Kind.REASONING, {}, item.position), {item: text.moved}
+                    self._keep(item.thought, text.moved, 0)
+                if item.kind is Kind.TEXT or self.edits_reasoning:
+                    entry.text = unassigned.pop(item.kind, "")
+        for entry, item in spoken:
+            self._keep(item, entry.text, entry.part)
+        return moved
+
+    def _keep(self, item: Item, text: str, part: int) -> None:
+        if text and (self.keeps_text or item.blank):  # a blank item's events are waiting, and have to count
+            item.texts.setdefault(part, []).append(text)
+            item.blank = item.blank and text.isspace()
+            self.held_bytes = self._kept_bytes = self._kept_bytes + len(text)
+
+
+def _as_prose(item: Item, text: str) -> tuple[str, str]:
+    return ("", text) if item.kind is Kind.TEXT else (text, "")
