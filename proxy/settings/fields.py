@@ -13,6 +13,7 @@ from proxy.settings.values import Address, one_of
 from shims.calls.policy import CutCall, Mode, ThinkTags
 from shims.payloads.contracts import file
 from shims.payloads.contracts.versions import Contract
+from shims.payloads.envelope import Reader, Source
 from shims.payloads.formats import FORMATS
 
 
@@ -44,6 +45,16 @@ class ToolSettings:
     methods: tuple[str, ...] | None = setting(values.methods)
     sample_input: str | None = setting(str)
     probe_url: URL | None = setting(values.url)
+
+    @property
+    def reads_input(self) -> bool:
+        chain = self.contract.input
+        return self.envelope != "passthrough" and bool(self.input_format or chain.has_changes or chain.has_schemas)
+
+    @property
+    def source(self) -> Source:
+        version = self.contract[self.schema_version] if self.schema_version else None
+        return Source(self.contract, self.output_format, version, self.envelope == "wrap")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +96,10 @@ class Settings:
     def listeners(self) -> dict[str, Address]:
         named = {"local": self.listen, "metrics": self.metrics_listen, "model": self.model_listen}
         return {name: address for name, address in named.items() if address}
+
+    def reader_of(self, tool: ToolSettings) -> Reader:
+        """What this pod's model server reads, unless a request says otherwise."""
+        return Reader(self.output_format, tool.contract[self.schema_version], self.strict_output)
 
 
 LISTENER_VARIABLES = {"local": "QWEN_LISTEN", "metrics": "QWEN_METRICS_LISTEN", "model": "QWEN_MODEL_LISTEN"}
