@@ -30,7 +30,7 @@ def run(settings: Settings) -> None:
     with contextlib.suppress(ValueError, OSError):  # each call in flight takes two descriptors
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
-    sys.setswitchinterval(0.001)  # how long a worker thread may keep the event loop waiting, at each system call
+    sys.setswitchinterval(0.0001)  # how long a worker thread may keep the event loop waiting, at each system call
     uvloop.run(_serve(settings))
 
 

@@ -18,8 +18,7 @@ class TooLargeError(Exception):
 
 
 class OverloadedError(Exception):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"the sidecar already holds {limit} bytes of bodies (QWEN_MAX_BUFFERED_BYTES)")
+    """The sidecar has no room for this body now."""
 
 
 class EncodingError(Exception):
@@ -44,7 +43,7 @@ class Hold:
 
     def grow(self, by: int) -> None:
         if by > 0 and self.budget.used + by > self.budget.max_total:
-            raise OverloadedError(self.budget.max_total)
+            raise OverloadedError(f"held bodies would pass {self.budget.max_total} bytes (QWEN_MAX_BUFFERED_BYTES)")
         self.budget.used += by
         self.size += by
 

@@ -107,7 +107,7 @@ class Call:
         series.translations(
             translation.source_format, reader.format, translation.source_version, reader.version.name
         ).inc()
-        if translation.body is not output.body:
+        if translation.body != output.body:
             headers.forget_the_bytes(output.headers)
         output.body = b""
         self.record(*translation.faults)

@@ -1,4 +1,4 @@
-"""Real pipes for a script's streams. uvloop would give it sockets, on which `> /dev/stderr` fails."""
+"""Real pipes for a script's streams. On the sockets that uvloop would give it, `> /dev/stderr` fails."""
 
 import asyncio
 import os

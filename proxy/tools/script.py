@@ -5,6 +5,8 @@ import contextlib
 import errno
 import os
 import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from proxy.http.bodies import Body, Hold
 from proxy.settings import ToolSettings
@@ -19,7 +21,8 @@ _KEPT_STDERR_BYTES = 2048
 
 
 class Script:
-    def __init__(self, tool: ToolSettings, command: tuple[str, ...]) -> None:
+    def __init__(self, tool: ToolSettings, command: tuple[str, ...], concurrency: int) -> None:
+        self._waiters = ThreadPoolExecutor(concurrency, tool.name)
         self._command = [os.fsencode(word) for word in command]
         self._takes_argument = any(PLACEHOLDER in word for word in self._command)
         inherited = {name: text for name, text in os.environ.items() if not name.startswith(TOOL_PREFIX)}
@@ -41,23 +44,24 @@ class Script:
 
         with Pipes() as pipes:
             streams = pipes.feed(b"" if self._takes_argument else data), pipes.tap(stdout.add), pipes.tap(keep_end)
-            process = await self._spawn(data, streams)
-            pipes.hand_over()
-            ended = asyncio.ensure_future(process.wait())
+            process = self._spawn(data, streams)
             try:
-                await asyncio.wait((ended, pipes.failed), return_when=asyncio.FIRST_COMPLETED)
+                pipes.hand_over()
+                ended = self._waiters.submit(process.wait)
+                await asyncio.wait((asyncio.wrap_future(ended), pipes.failed), return_when=asyncio.FIRST_COMPLETED)
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
             pipes.finish()
-        return exited(stdout.take(), ended.result(), bytes(stderr))
+        return exited(stdout.take(), process.returncode, bytes(stderr))
 
-    async def _spawn(self, data: bytes, streams: tuple[int, int, int]) -> asyncio.subprocess.Process:
+    def _spawn(self, data: bytes, streams: tuple[int, int, int]) -> subprocess.Popen[bytes]:
+        """asyncio's way could be cancelled after the fork and before the process is known, and would leave its group."""
         arguments = [word.replace(PLACEHOLDER, data) for word in self._command]
         stdin, stdout, stderr = streams
         try:
-            return await asyncio.create_subprocess_exec(
-                *arguments, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment, start_new_session=True
+            return subprocess.Popen(
+                arguments, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment, start_new_session=True
             )
         except OSError as error:
             if error.errno == errno.E2BIG:

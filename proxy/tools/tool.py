@@ -16,22 +16,15 @@ from proxy.tools.script import Script
 from proxy.tools.service import Service
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.payloads.contracts.versions import Version
-from shims.payloads.envelope import Reader, Source
+from shims.payloads.envelope import Reader
 from shims.payloads.inputs import translate_input
 from shims.payloads.translation import Translation, translate
 
 INLINE_BYTES = 32 << 10  # the slowest reading of this much takes a few tens of milliseconds
+SERVICE_CONCURRENCY = 256
+SCRIPT_CONCURRENCY = 8
 
 _WORTH_RETRYING = (502, 503, 504)
-
-
-def source_of(tool: ToolSettings) -> Source:
-    version = tool.contract[tool.schema_version] if tool.schema_version else None
-    return Source(tool.contract, tool.output_format, version, tool.envelope == "wrap")
-
-
-def reader_of(tool: ToolSettings, pod: Settings) -> Reader:
-    return Reader(pod.output_format, tool.contract[pod.schema_version], pod.strict_output)
 
 
 class Tool:
@@ -39,22 +32,20 @@ class Tool:
         self, settings: ToolSettings, pod: Settings, client: ClientSession, series: ToolSeries, log: Log
     ) -> None:
         self.name, self.settings, self.series = settings.name, settings, series
-        self.source, self.reader = source_of(settings), reader_of(settings, pod)
+        self.source, self.reader = settings.source, pod.reader_of(settings)
         self.is_passthrough = settings.envelope == "passthrough"
         self.last_seen: tuple[str, str] | None = None  # format and version
         self.transport: Service | Script | None = None
         self.methods = settings.methods
+        concurrency = settings.concurrency or (SCRIPT_CONCURRENCY if settings.command else SERVICE_CONCURRENCY)
         if settings.url:
             self.transport = Service(settings, settings.url, client, log)
             if settings.headers_file or settings.url.user is not None:
                 self.methods = self.methods or ("POST",)
         elif settings.command:
-            self.transport, self.methods = Script(settings, settings.command), ("POST",)
-        self.slots = asyncio.Semaphore(settings.concurrency or (8 if settings.command else 256))
-        chain = settings.contract.input
-        self._reads_input = not self.is_passthrough and (
-            settings.input_format or chain.has_changes or chain.has_schemas
-        )
+            self.transport, self.methods = Script(settings, settings.command, concurrency), ("POST",)
+        self.slots = asyncio.Semaphore(concurrency)
+        self._reads_input = settings.reads_input
 
     async def prepare(self, request: Request, caller: Version, hold: Hold) -> tuple[Fault, ...]:
         """Puts a request's body into the tool's format and version."""
@@ -64,11 +55,11 @@ class Tool:
         body, faults = await bodies.inflated(given, request.headers.get("Content-Encoding"), hold), tuple[Fault, ...]()
         if self._reads_input and (body or request.method in ("POST", "PUT", "PATCH")):
             arguments = (body, request.headers.get("Content-Type", ""), caller, self.source, self.settings.input_format)
-            translation = await workers.run(lambda: translate_input(*arguments), len(body), INLINE_BYTES)
+            translation = await workers.run_pure(lambda: translate_input(*arguments), len(body), INLINE_BYTES)
             body, faults = translation.body, translation.faults
-            if body is not given or self.settings.input_format:
+            if body != given or self.settings.input_format:
                 request.headers["Content-Type"] = translation.content_type
-        if body is not given:
+        if body != given:
             request.body = body
             headers.forget_the_bytes(request.headers)
         return faults
@@ -101,7 +92,7 @@ class Tool:
         try:
             if failed and self.source.wrap:
                 raise ToolResponseError(ToolReason.TOOL_FAILED, "")
-            translation = await workers.run(
+            translation = await workers.run_pure(
                 lambda: translate(body, content_type, self.source, reader, failed=failed), len(body), INLINE_BYTES
             )
         except ToolResponseError as error:

@@ -44,14 +44,18 @@ def text_of(data: bytes) -> str:
         raise ValueError(f"byte {error.start} is not {error.encoding}; save the file as UTF-8") from None
 
 
+def unicode_encoding(data: bytes) -> tuple[str, int] | None:
+    """The encoding that the first four bytes show, and the length of its byte-order mark."""
+    marked = ((charset, len(mark)) for mark, charset in _MARKS if data.startswith(mark))
+    unmarked = ((charset, 0) for pattern, charset in _UNMARKED if pattern.match(data))
+    return next(marked, None) or next(unmarked, None)
+
+
 def _decode(data: bytes, content_type: str) -> tuple[bytes, str]:
     """The text in UTF-8, and what it was in if that had to change."""
-    for mark, charset in _MARKS:
-        if data.startswith(mark):
-            return _recode(data[len(mark) :], charset), f"{charset} with a byte-order mark"
-    for pattern, charset in _UNMARKED:
-        if pattern.match(data):
-            return _recode(data, charset), charset
+    if shown := unicode_encoding(data):
+        charset, mark = shown
+        return _recode(data[mark:], charset), f"{charset} with a byte-order mark" if mark else charset
     declared, named = _DECLARED.match(data), _CHARSET.search(content_type)
     for label in (named and named[1], declared and declared[1].decode()):
         codec = _codec(label or "")

@@ -6,7 +6,7 @@ from shims.payloads.contracts.changes import Losses
 from shims.payloads.contracts.versions import INPUT_FIELD, Version
 from shims.payloads.encoding import to_utf8
 from shims.payloads.envelope import Source
-from shims.payloads.formats import FORMATS, format_of
+from shims.payloads.formats import FORMATS, format_of, xml_text
 from shims.payloads.translation import Translation, dropped
 from shims.payloads.validation import conform
 
@@ -19,7 +19,7 @@ def translate_input(data: bytes, content_type: str, caller: Version, tool: Sourc
     try:
         given = format_of(content_type)
         if given != "protobuf":
-            data = to_utf8(data, content_type, faults)
+            data = xml_text.without_false_declaration(to_utf8(data, content_type, faults))
             given = "xml" if data.lstrip().startswith(b"<") else "json"
         row = FORMATS[wanted or given]
         is_same = given == row.name and not chain.changes_between(caller, target)

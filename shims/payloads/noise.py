@@ -95,6 +95,8 @@ class _Scan:
                 pass
         line = _LINE.match(self.masked, start)[0]  # type: ignore[index]
         if line.count(b"{") > line.count(b"}") or _stops_midway(line):
+            if not self.data[:start].strip():
+                return len(self.data), True  # the reader of the whole has said what is wrong, and where
             raise ToolResponseError(
                 ToolReason.INVALID_JSON, f"the JSON that starts at byte {start} is cut off or broken"
             )

@@ -42,8 +42,9 @@ class Rename:
         value = _take(parent, self.path[shared:])
         if value is None:
             return
+        is_replacement = old not in parent and new not in parent
         self._put(parent, self.to[shared:], value, losses)
-        if old not in parent and (new == old or new not in order):  # it takes the place of what it replaces
+        if is_replacement:  # so it takes the old field's place in the order
             for key in order[order.index(str(old)) :]:
                 key = str(new) if key == old else key
                 parent[key] = parent.pop(key)

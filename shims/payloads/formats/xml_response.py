@@ -7,7 +7,7 @@ from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.jsontext import JsonError, Raw
 from shims.payloads.contracts.versions import VERSION_FIELD, Contract, folded
 from shims.payloads.envelope import NULL, Document
-from shims.payloads.formats import json, xml_elements
+from shims.payloads.formats import json, xml_elements, xml_text
 from shims.payloads.formats.xml_elements import SPACE, TEXT, Element, local_name
 
 _ROOT = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+<(?:!DOCTYPE\s+)?(?:[\w.-]+:)?([\w.-]*)(.?)", re.DOTALL | re.I)
@@ -23,7 +23,7 @@ def read(data: bytes, contract: Contract, faults: list[Fault]) -> Document:
     root = xml_elements.parse(frame)
     plain = not any(str(element.tag).startswith("{") for element in (root, *root))
     plain &= not any(len(child) for child in root if child.tag in contract.own_names)
-    plain &= data.startswith(b"<") or not data.lstrip().startswith(b"<?xml")
+    plain &= xml_text.without_false_declaration(data) is data
     document = Document("xml", {}, plain)
     if local_name(root.tag) != "response":
         faults.append(Fault(ToolReason.FIELD_SPELLING, "<response> was spelled in another letter case"))
