@@ -1,6 +1,7 @@
 """Real sockets and processes for tests: a scripted upstream, and a sidecar that runs as users run it."""
 
 import contextlib
+import copy
 import http.client
 import json
 import os
@@ -73,7 +74,7 @@ class Request(BaseHTTPRequestHandler):
         self.body = self._read_body()
         if self.path == "/health" and self.server.health:  # the sidecar's readiness check is no part of a script
             return self.reply(b"", status=self.server.health)
-        self.server.requests.append(self)
+        self.server.requests.append(copy.copy(self))  # one handler serves a whole connection
         return self.server.script(self)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = serve

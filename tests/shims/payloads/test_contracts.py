@@ -1,0 +1,233 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shims import ToolResponseError, translate
+from shims.payloads import translation
+from shims.payloads.contracts import file
+from shims.payloads.envelope import Reader, Source
+from shims.payloads.inputs import translate_input
+from tests.readers import MEDIA_TYPES
+from tests.strategies import json_texts, spelled
+
+
+def contract(*changes, version="v2.2"):
+    return f'format = 1\n[versions."{version}"]\nchanges = [{", ".join(f"{{ {change} }}" for change in changes)}]\n'
+
+
+def envelope(result, version="v2.1"):
+    return f'{{"schema_version": "{version}", "state": "ok", "result": {result}}}'
+
+
+def migrated(result, start, end, text):
+    written = translate(envelope(result, start), "json", end, contract=text)
+    return dict(spelled(written.body))["result"], [fault.reason.code for fault in written.faults]
+
+
+# change, a result before it, and the same result after it; @ stands for any JSON value
+LOSSLESS = [
+    ('rename = "result.a", to = "result.b"', '{"x": @, "a": @, "y": 1.10}', '{"x": @, "b": @, "y": 1.10}'),
+    ('rename = "result.r[].a", to = "result.r[].b"', '{"r": [{"a": @}, {"z": @}, 7]}', '{"r": [{"b": @}, {"z": @}, 7]}'),
+    ('rename = "result[][].a", to = "result[][].b"', '[[{"a": @}], []]', '[[{"b": @}], []]'),
+    ('rename = "result.a", to = "result.m.n.a"', '{"a": @, "y": @}', '{"m": {"n": {"a": @}}, "y": @}'),
+    ('rename = "result.a", to = "result.m.a"', '{"m": {"k": @}, "a": @}', '{"m": {"k": @, "a": @}}'),
+    ('rename = "result.a", to = "result.a.value"', '{"a": @, "y": 1}', '{"a": {"value": @}, "y": 1}'),
+    ('rename = \'result."a.b"\', to = "result.c d"', '{"a.b": @}', '{"c d": @}'),
+    ('add = "result.r[].unit", default = 1.50', '{"r": [{"x": @}]}', '{"r": [{"x": @, "unit": 1.50}]}'),
+    ('add = "result.next", default = { null = true }', '{"x": @}', '{"x": @, "next": null}'),
+    ('remove = "result.old", default = ["a"]', '{"x": @, "old": ["a"]}', '{"x": @}'),
+    ('map = "result.t[]", values = { a = "b", b = "a" }', '{"t": ["a", "\\u0062", "c"], "x": @}', '{"t": ["b", "a", "c"], "x": @}'),
+    ('map = "result.n", values = [[1, "low"], [true, "on"]]', '{"n": 1, "x": @}', '{"n": "low", "x": @}'),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("change", "before", "after"), LOSSLESS, ids=[row[0] for row in LOSSLESS])
+@given(value=json_texts, between=st.sampled_from(list(MEDIA_TYPES)))
+def test_up_and_then_down_is_the_identity(change, before, after, value, between):
+    text, before = contract(change), before.replace("@", value)
+    assert migrated(before, "v2.1", "v2.2", text) == (spelled(after.replace("@", value)), [])
+    up = translate(envelope(before), between, "v2.2", contract=text)
+    down = translate(up.body, content_type=up.content_type, contract=text)
+    assert (dict(spelled(down.body))["result"], down.faults) == (spelled(before), ())
+
+
+def test_changes_chain_across_versions():
+    text = contract('rename = "result.b", to = "result.c"', version="v2.10")
+    text += contract('rename = "result.a", to = "result.b"', version="2.9").removeprefix("format = 1")
+    assert migrated('{"a": 1}', "v2.0", "v2.10", text)[0] == spelled('{"c": 1}')
+    assert migrated('{"c": 1}', "v2.10", "v2.0", text) == (spelled('{"a": 1}'), [])
+
+
+@pytest.mark.parametrize(
+    ("change", "result", "start", "end", "want"),
+    [
+        ('add = "result.a", default = 0', '{"a": 5}', "v2.2", "v2.1", "{}"),
+        ('remove = "result.a"', '{"a": 0}', "v2.1", "v2.2", "{}"),
+        ('rename = "result.a", to = "result.b"', '{"a": 1, "b": 2}', "v2.1", "v2.2", '{"b": 1}'),
+    ],
+)
+def test_a_loss_is_counted(change, result, start, end, want):
+    assert migrated(result, start, end, contract(change)) == (spelled(want), ["field_dropped"])
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"), [('{"a": 1, "m": "text"}', "conflicting_fields"), ('{"a": 1, "a": 2}', "ambiguous_payload")]
+)
+def test_a_move_that_would_be_a_guess_is_refused(result, reason):
+    with pytest.raises(ToolResponseError, match=reason):
+        migrated(result, "v2.1", "v2.2", contract('rename = "result.a", to = "result.m.a"'))
+
+
+@pytest.mark.parametrize("between", MEDIA_TYPES)
+def test_the_envelopes_own_fields_can_be_renamed_and_mapped(between):
+    renames = ['rename = "state", to = "phase"', 'rename = "result", to = "output"']
+    text = contract(*renames, 'map = "phase", values = { completed = "DONE" }')
+    up = translate('{"status": "completed", "result": [1]}', between, "v2.2", contract=text, strict=True)
+    new, old = (
+        translate(up.body, "json", v, content_type=up.content_type, contract=text, strict=True)
+        for v in ("v2.2", "v2.1")
+    )
+    assert json.loads(new.body) == {"schema_version": "v2.2", "phase": "DONE", "output": [1], "result_code": 0}
+    assert json.loads(old.body) == {"schema_version": "v2.1", "state": "completed", "result": [1], "result_code": 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "format is missing"),
+        ("format = 2", "not one that this release reads"),
+        ("format = 1\n[versions", "line 2|end of document"),
+        ("format = 1\n[versions.v2.2]", "version v2: a version is named like"),
+        ('format = 1\n[versions."v2.2"]\nchange = []', "version v2.2: .*unknown field `change`"),
+        (contract('remove = "result.a"', version="v1.5"), "version v1.5"),
+        (contract('remove = "result.a"', version="v2.0"), "first version has no changes"),
+        (contract('rename = "result.a"'), r"change 1 \(rename result.a\): .*`to`"),
+        (contract('add = "result.a"'), "`default`"),
+        (contract('add = "result.a", remove = "result.b"'), "exactly one of"),
+        (contract('remove = "result..a"'), "not a path"),
+        (contract('remove = "result"'), "every envelope needs result"),
+        (contract('remove = "status"'), "an earlier change renamed or removed it"),
+        (contract('rename = "schema_version", to = "v"'), "cannot be changed"),
+        (contract('rename = "result.r[].a", to = "result.a"'), "out of or between arrays"),
+        (contract('rename = "input.a", to = "result.a"'), "cannot become"),
+        (contract('rename = "result.a", to = "result.c"', 'rename = "result.b", to = "result.c"'), "change 2 .*exists"),
+        (contract('rename = "result.a", to = "result.b"', 'remove = "result.a.x"'), "change 2 .*does not exist"),
+        (contract('map = "result.a", values = { x = "z", y = "z" }'), "the way back would be a guess"),
+        (contract('map = "state", values = { ok = 1 }'), "are strings"),
+    ],
+)
+def test_an_impossible_change_is_refused_by_file_and_entry(text, message):
+    with pytest.raises(file.ContractError, match=f"^tools.toml: .*(?:{message})"):
+        file.build([file.parse("tools.toml", text.encode())])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_is_read(encoding):
+    text = contract('rename = " result.a ", to = "result.b "', version=" V2.2").replace("\n", " \r\n")
+    assert file.build([file.parse("c", text.encode(encoding))])["v2.2"].output.changes[0].to == ("result", "b")
+
+
+def test_a_version_that_only_another_tool_declares_is_written_but_not_read():
+    versions = file.build([], elsewhere=["v2.2"])
+    written = translation.translate(envelope(1).encode(), "", Source(versions), Reader("json", versions["v2.2"]))
+    with pytest.raises(ToolResponseError, match="unsupported_version"):
+        translation.translate(written.body, "", Source(versions), Reader("json", versions["v2.1"]))
+
+
+SCHEMA = {
+    "type": "object",
+    "required": ["rows"],
+    "properties": {
+        "rows": {"type": "array", "items": {"$ref": "#/$defs/row"}},
+        "zip": {"type": "string"},
+        "open": {"type": "boolean"},
+    },
+    "$defs": {"row": {"type": "object", "properties": {"price": {"type": ["number", "null"]}}}},
+}
+WITH_SCHEMAS = file.build(
+    [
+        file.parse(
+            "c",
+            (
+                contract(
+                    'rename = "result.rows[].cost", to = "result.rows[].price"', 'rename = "input.q", to = "input.zip"'
+                )
+                + 'result_schema = "s"\ninput_schema = "s"'
+            ).encode(),
+            lambda _: json.dumps(SCHEMA).encode("utf-8-sig"),
+        )
+    ]
+)
+
+
+def checked(payload, **options):
+    reader = Reader("json", WITH_SCHEMAS["v2.0"])
+    return dict(spelled(translation.translate(payload.encode(), "", Source(WITH_SCHEMAS), reader, **options).body))[
+        "result"
+    ]
+
+
+def test_a_schema_gives_xml_its_types_and_one_item_arrays():
+    elements = "<rows><cost> 01.10 </cost></rows><zip>02134</zip><open>true</open><other>5</other>"
+    want = '{"rows": [{"cost": 1.10}], "zip": "02134", "open": true, "other": "5"}'
+    assert checked(f"<response><status>ok</status><result>{elements}</result></response>") == spelled(want)
+
+
+def test_a_schema_holds_for_other_versions_too_but_not_for_a_failure():
+    wrong = '{"rows": [{"cost": "s3cret"}]}'
+    with pytest.raises(
+        ToolResponseError, match=r"schema_violation: result fails the schema of v2\.2 at /rows/0/price: the value"
+    ):
+        checked(envelope(wrong))
+    assert checked(envelope(wrong), failed=True) == checked(envelope(wrong).replace("ok", "failed")) == spelled(wrong)
+
+
+def to_tool(body, wanted, versions=None, tool_version="v2.1"):
+    versions = versions or file.builtin()
+    return translate_input(
+        body.encode(), "", versions["v2.1"], Source(versions, version=versions[tool_version]), wanted
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted", "want"),
+    [
+        ('{"q": "a<b\\r", "n": [1.10, true], "o": {"@id": 1, "#text": "t"}}', "xml", '<request><q>a&lt;b&#13;</q><n>1.10</n><n>true</n><o id="1">t</o></request>'),
+        ("<request><q>1</q><t>a</t><t>b</t></request>", "json", '{"q":"1","t":["a","b"]}'),
+        ("<request/>", "json", "{}"),
+        ('{ "q" : 1.0 }', "json", '{ "q" : 1.0 }'),
+    ],
+)  # fmt: skip
+def test_input_is_written_in_the_tools_format(body, wanted, want):
+    assert to_tool(body, wanted).body.decode() == want
+
+
+def test_input_is_typed_and_migrated():
+    body = "<request><q>007</q><rows><price>3</price></rows></request>"
+    assert to_tool(body, "json", WITH_SCHEMAS, "v2.2").body == b'{"zip":"007","rows":[{"price":3}]}'
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"a b": 1}',
+        '{"{x}y": 1}',
+        '{"a": [[1]]}',
+        '{"a": "\\u0000"}',
+        '{"a": 1, "a": 2}',
+        "[1]",
+        '{"a":',
+        "<other/>",
+        "",
+    ],
+)
+def test_input_that_cannot_be_mapped_is_a_bad_request(body):
+    with pytest.raises(ToolResponseError, match="bad_request"):
+        to_tool(body, "xml")
+
+
+def test_input_that_fails_its_schema_is_a_bad_request():
+    with pytest.raises(ToolResponseError, match=r"bad_request.*\"rows\" is a required property"):
+        to_tool('{"q": "a"}', None, WITH_SCHEMAS, "v2.2")
