@@ -1,0 +1,42 @@
+"""A request on its way to a tool that reads another format or version."""
+
+import json
+from xml.etree import ElementTree
+
+from shims import ToolResponseError
+from shims.payloads.envelope import Source
+from shims.payloads.inputs import translate_input
+from tests.fuzz.contract import CONTRACT
+from tests.fuzz.readers import protobuf_fields
+from tests.fuzz.targets.payloads import CONTENT_TYPES, ELEMENTS, RESULT
+from tests.strategies import spelled
+
+READERS = {
+    "json": lambda body: spelled(body.decode()),
+    "xml": ElementTree.fromstring,
+    "protobuf": lambda body: list(protobuf_fields(iter(body))),
+}
+VERSIONS = ("v2.2", "v2.1")
+CHOICES = {"content_type": CONTENT_TYPES, "caller": VERSIONS, "tool": VERSIONS, "wanted": tuple(READERS)}
+
+
+def check(data, content_type="", caller="v2.2", tool="v2.2", wanted="json"):
+    try:
+        body = _translated(data, content_type, caller, tool, wanted)
+    except ToolResponseError as error:
+        assert error.reason == "bad_request"
+    else:
+        READERS[wanted](body)
+
+
+def _translated(data, content_type, caller, tool, wanted):
+    return translate_input(data, content_type, CONTRACT[caller], Source(CONTRACT, version=CONTRACT[tool]), wanted).body
+
+
+def seeds():
+    text = json.dumps(RESULT | {"rows": [{"kind": "SECOND", "score": 0.1}], "a": {"@id": 1, "#text": "x"}}).encode()
+    for wanted in READERS:
+        choices = {"wanted": wanted, "caller": "v2.1"}
+        yield from ((data, choices) for data in (text, f"<request>{ELEMENTS}</request>".encode("utf-16")))
+        yield f'<?xml version="1.0" encoding="UTF-8"?><request>{ELEMENTS}</request>'.encode(), choices
+        yield _translated(text, "", "v2.1", "v2.2", "protobuf"), {"wanted": wanted, "content_type": CONTENT_TYPES[2]}

@@ -1,0 +1,36 @@
+"""Whatever a client sends: its history, and tool schemas that a reply is then checked against."""
+
+import json
+
+from shims.apis import APIS, Exchange, Policy
+from tests.replies import FORMS
+from tests.replies.markup import qwen_tagged
+from tests.replies.script import encode
+
+CHOICES = {"api": tuple(FORMS)}
+
+VALUES = {"query": 7, "limit": "5", "tags": "['a']", "price": {"low": "1.5"}, "note": None}
+REPLY = {"content": qwen_tagged([["search", VALUES]]), "calls": [["search", json.dumps(VALUES)]], "finish": "stop"}
+PAST = {"name": "shell", "arguments": "{'command': 'ls'}"}
+HISTORIES = {
+    "chat": {"messages": [{"role": "assistant", "tool_calls": [{"function": PAST}, {"function": {}}]}]},
+    "responses": {"input": [{"type": "function_call"} | PAST, {"type": "function_call"}]},
+    "messages": {"messages": [{"role": "assistant", "content": [{"type": "tool_use", "input": "{}"}]}]},
+}
+KEYWORDS = b'"allOf": [{"$ref": "#/$defs/Range"}], "pattern": "^a+$", "enum": [1], "prefixItems": [{"const": 1}], '
+
+
+def check(data, api="chat"):
+    form = FORMS[api]
+    judging = Exchange(APIS[form.PATH], data, Policy())
+    if judging.request is not data:
+        assert json.loads(judging.request, parse_int=str).keys() == json.loads(data, parse_int=str).keys()
+        assert not Exchange(APIS[form.PATH], judging.request, Policy()).faults, "a mended history needs no mending"
+    assert form.read_whole(judging.whole(form.whole(REPLY))).finish
+
+
+def seeds():
+    changes = {"tool_choice": {"type": "function", "function": {"name": "search"}}, "max_tokens": 99}
+    for api, form in FORMS.items():
+        request = encode(json.loads(form.request({"request": changes})) | HISTORIES[api])
+        yield from ((data, {"api": api}) for data in (request, request.replace(b'"anyOf"', KEYWORDS + b'"oneOf"')))
