@@ -101,10 +101,8 @@ class ModelHop:
             await judging.inbound.relay(response.status, answer, response.content)
         elif not answer.get("Content-Type", "").lower().startswith("text/event-stream"):
             await whole.carry(judging, response, answer)
-        elif judging.observes:
-            await stream.observe(judging, response, answer)
         else:
-            await stream.repair(judging, response, answer, self._settings.heartbeat_seconds)
+            await stream.carry(judging, response, answer, self._settings.heartbeat_seconds)
 
     async def _pass_through(self, inbound: Inbound, api: Api, body: Upload) -> None:
         try:

@@ -10,12 +10,20 @@ from proxy.http import bodies, headers
 from proxy.http.bodies import EncodingError, Inflater, OverloadedError
 from proxy.http.headers import Headers
 from proxy.http.outbound import TRANSPORT_ERRORS, read_some
-from proxy.model import failures
+from proxy.model import failures, silence
 from proxy.model.judging import Judging
 from shims.faults import Fault
 
 
-async def repair(judging: Judging, response: ClientResponse, answer: Headers, heartbeat_seconds: float) -> None:
+async def carry(judging: Judging, response: ClientResponse, answer: Headers, heartbeat_seconds: float) -> None:
+    with silence.watched(response):
+        if judging.observes:
+            await _observe(judging, response, answer)
+        else:
+            await _repair(judging, response, answer, heartbeat_seconds)
+
+
+async def _repair(judging: Judging, response: ClientResponse, answer: Headers, heartbeat_seconds: float) -> None:
     """The client gets what the judge releases."""
     inflater = bodies.inflater_for(answer.get("Content-Encoding"))
     headers.forget_the_bytes(answer)
@@ -25,7 +33,7 @@ async def repair(judging: Judging, response: ClientResponse, answer: Headers, he
     await client.write_eof(await judging.end(fault))
 
 
-async def observe(judging: Judging, response: ClientResponse, answer: Headers) -> None:
+async def _observe(judging: Judging, response: ClientResponse, answer: Headers) -> None:
     """The client gets each piece before the judge does, and goes on getting them if the judge has to give up."""
     inflater = bodies.inflater_for(answer.get("Content-Encoding"))
     client, is_judged = await judging.inbound.begin(response.status, answer), True

@@ -4,9 +4,10 @@ import contextlib
 import gzip
 import http.client
 import itertools
+import json
+import os
 import select
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -19,6 +20,7 @@ HEARTBEATS = {chat: b'"delta":{},', responses: b"response.in_progress", messages
 OPENING = [chat.event({"role": "assistant"}), chat.event({"tool_calls": [{"index": 0} | chat.call(0, "shell", "")]})]
 KIB, MIB = 1 << 10, 1 << 20
 SMALL = {"QWEN_MAX_BODY_BYTES": 64 * KIB, "QWEN_MAX_BUFFERED_BYTES": 96 * KIB}
+IMPATIENT = {"QWEN_MODEL_IDLE_SECONDS": 1}
 
 every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 both_modes = pytest.mark.parametrize("mode", ["repair", "observe"])
@@ -107,7 +109,11 @@ def stalling(model, pieces=None):
 
 def begin(request, pieces, content_type="text/event-stream"):
     request.begin(200, {"Content-Type": content_type, "Transfer-Encoding": "chunked"})
-    request.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces))
+    request.wfile.write(chunked(pieces))
+
+
+def chunked(pieces):
+    return b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces)
 
 
 def arguments(text):
@@ -151,21 +157,25 @@ def test_heartbeats_go_out_while_held_events_keep_coming(hops, model, ahead):
     assert (name, given["command"].strip("a")) == ("shell", "")
 
 
-@both_modes
-def test_a_slow_client_slows_the_server(hops, model, mode):
+@pytest.mark.parametrize(
+    ("settings", "patience"),
+    [({}, 0.3), ({"mode": "observe"}, 0.3), (IMPATIENT, 1.5)],
+    ids=["repair", "observe", "for-longer-than-the-idle-time-out"],
+)
+def test_a_slow_client_slows_the_server(hops, model, settings, patience):
     event, blocked, sent = chat.event({"content": "word " * 3000}), threading.Event(), [OPENING[0]]
 
     def pieces(connection):
         """Goes on until the socket stays full, and gives up at more than all the buffers on the way could take."""
         yield sent[0]
-        while len(sent) * len(event) < 128 * MIB and select.select([], [connection], [], 0.3)[1]:
+        while len(sent) * len(event) < 128 * MIB and select.select([], [connection], [], patience)[1]:
             sent.append(event)
             yield event
         blocked.set()
         yield chat.event({}, "stop")
 
     model.script = lambda request: request.stream(pieces(request.connection))
-    with asking(hop := hops(mode)) as client:
+    with asking(hop := hops(**settings)) as client:
         assert blocked.wait(60)
         assert len(sent) * len(event) < 128 * MIB
         assert held(hop) < 64 * KIB
@@ -207,12 +217,25 @@ def test_a_broken_stream_ends_the_generation(hops, model):
     assert closed.wait(30)
 
 
-@pytest.mark.parametrize("pieces", [None, OPENING], ids=["before-the-headers", "in-a-stream"])
-def test_a_silent_server_meets_the_idle_time_out(hops, model, pieces):
-    _, closed = stalling(model, pieces)
-    answer = hops(QWEN_MODEL_IDLE_SECONDS=0.5, QWEN_HEARTBEAT_SECONDS=0.02).post(chat.PATH, chat.request({}))
-    error = chat.read_stream(answer.body).error if pieces else answer.json["error"]
-    assert (answer.status, error["code"]) == (200 if pieces else 504, "timeout")
+@pytest.mark.parametrize("at", ["before-the-headers", "after-the-headers", "in-a-stream"])
+def test_a_silent_server_meets_the_idle_time_out(hops, model, at):
+    go_on, closed = threading.Event(), threading.Event()
+
+    def script(request):
+        if at != "before-the-headers":
+            begin(request, [])
+        if at == "in-a-stream" and go_on.wait(30):
+            request.wfile.write(chunked(OPENING))
+        request.wait_for_hang_up()
+        closed.set()
+
+    model.script = script
+    with asking(hops(**IMPATIENT)) as client:
+        response = client.getresponse()
+        go_on.set()
+        body = response.read()
+    error = json.loads(body)["error"] if at == "before-the-headers" else chat.read_stream(body).error
+    assert (response.status, error["code"]) == (504 if at == "before-the-headers" else 200, "timeout")
     assert closed.wait(30)
 
 
@@ -254,18 +277,30 @@ def test_an_event_of_several_megabytes_passes(hops, model, mode):
     assert hops(mode).post(chat.PATH, chat.request({})).body == b"".join(chat.events(case, 4 * MIB))
 
 
-def test_probes_are_answered_while_a_very_large_reply_is_judged(hops, model):
-    call = ["search", str({"query": "q", "tags": ["tag"] * 2000})]  # a Python literal, which is slow to read
-    body = chat.whole({"calls": [call] * 100, "finish": "tool_calls"})
-    model.answer(body)
-    hop = hops()
-    counted = hop.metric("qwen_model_replies_total")
-    with ThreadPoolExecutor() as pool:
-        answer = pool.submit(hop.post, chat.PATH, chat.request({}))
-        eventually(lambda: held(hop) > len(body))
-        assert hop.get("/healthz").status == 200
-        assert hop.metric("qwen_model_replies_total") == counted, "the probe had to wait for the judge"
-        assert answer.result().headers["X-Qwen-Faults"] == "argument_syntax"
+SLOW_JUDGE = """
+import os
+from shims.apis import Exchange
+
+def whole(exchange, body, judge=Exchange.whole):
+    with open(os.environ["GATE"]) as gate:
+        gate.read()
+    return judge(exchange, body)
+
+Exchange.whole = whole
+"""
+
+
+def test_probes_are_answered_while_a_large_reply_is_judged(sidecar, upstream, tmp_path):
+    """The judge is kept at work for as long as a pipe is open."""
+    os.mkfifo(gate := tmp_path / "gate")
+    (tmp_path / "sitecustomize.py").write_text(SLOW_JUDGE)
+    hop = sidecar(QWEN_MODEL_URL=upstream.url, PYTHONPATH=tmp_path, GATE=gate)
+    upstream.answer(body := chat.whole(TEXT | {"content": "word " * MIB}))
+    with asking(hop) as client:
+        with gate.open("w"):
+            assert hop.get("/healthz").status == 200
+            assert held(hop) > len(body)
+        assert client.getresponse().read() == body
 
 
 LONG_REQUEST = chat.request({"request": {"user": "u" * 70 * KIB}})
