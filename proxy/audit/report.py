@@ -3,17 +3,19 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from proxy.audit.advice import BLAME, advise
 from proxy.audit.outcome import Outcome
 from proxy.audit.tally import Tally
+from proxy.commands.files import printable
 from proxy.telemetry.metrics import UNJUDGED
 from shims.faults import Reason, Verdict
 
 _WIDTH = 80
+_UNWRAPPED = 1000  # columns, so that a row of a table stays one line in a pipe
 _MEANINGS: dict[str, str] = {
     Verdict.VALID: "The reply is well formed.",
     Verdict.REPAIRED: "The reply is faulty, and the sidecar repairs it.",
@@ -24,16 +26,12 @@ _MEANINGS: dict[str, str] = {
 _NUMBERS = ("replies", "share", *_MEANINGS)
 
 
-def plain(text: object) -> Text:
-    """Names come from the log, and must not reach the terminal as escapes or as rich's markup."""
-    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text)) or "-")
-
-
-def as_text(tally: Tally) -> Iterator[RenderableType]:
-    if tally.exchanges == 1 and tally.last:
-        yield from _explanation(tally.last)
-    elif tally.exchanges:
-        yield from _tables(tally)
+def show(tally: Tally) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
+    if tally.exchanges:
+        console.print(*(_explanation(tally.only) if tally.only else _tables(tally)), sep="\n")
 
 
 def as_json(tally: Tally) -> dict[str, object]:
@@ -50,7 +48,7 @@ def as_json(tally: Tally) -> dict[str, object]:
         for (model, fingerprint), group in sorted(tally.groups.items())
     ]
     totals = {"exchanges": tally.exchanges, "verdicts": tally.verdicts, "groups": groups}
-    explained = {"explanation": _explained(tally.last)} if tally.exchanges == 1 and tally.last else {}
+    explained = {"explanation": _explained(tally.only)} if tally.only else {}
     return totals | explained | {"bad_line_count": tally.bad_count, "bad_lines": tally.bad_lines}
 
 
@@ -80,7 +78,7 @@ def _explanation(outcome: Outcome) -> Iterator[RenderableType]:
 
 def _fields(values: dict[str, str]) -> Text:
     wrap = textwrap.TextWrapper(_WIDTH, subsequent_indent=" " * 10, break_on_hyphens=False).fill
-    return Text("\n".join(wrap(f"{name + ':':<10}{plain(value)}") for name, value in values.items()))
+    return Text("\n".join(wrap(f"{name + ':':<10}{_plain(value)}") for name, value in values.items()))
 
 
 def _tables(tally: Tally) -> Iterator[RenderableType]:
@@ -106,5 +104,10 @@ def _table(headings: list[str], rows: Iterable[list[object]]) -> Table:
     for heading in headings:
         table.add_column(heading, overflow="fold", justify="right" if heading in _NUMBERS else "left")
     for row in rows:
-        table.add_row(*map(plain, row))
+        table.add_row(*map(_plain, row))
     return table
+
+
+def _plain(value: object) -> Text:
+    """Names come from the log, and must not reach the terminal as escapes or as rich's markup."""
+    return Text(printable(str(value)) or "-")

@@ -1,7 +1,8 @@
 """An exchange out of a log's line or a pair of files, and which API it belongs to."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from shims.jsontext import JsonError
 
 BY_NAME = {api.name: api for api in APIS.values()}
 
+_OPENERS, _CLOSERS = (b"{", b"["), (b"}", b"]")
+_LINE_END = re.compile(r"\r\n?|\n")
 _FIELD = re.compile(r"[\s\ufeff]*(data|event|id|retry|):")
 _BLANK_LINE_BETWEEN = re.compile(r"\S\n\n+\S")
 _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)
@@ -34,17 +37,39 @@ class Stored:
     status: int
 
 
-def from_line(line: str, api: str | None) -> Stored:
+def entries(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines, where a value that is spread over many, as `jq` prints it, counts as one."""
+    start, value, depth = 0, list[bytes](), 0
+    for number, line in lines:
+        if depth and line.startswith(b'{"'):  # no printer writes this inside a value, so that one was cut short
+            yield start, b"".join(value)
+            depth = 0
+        if not depth:
+            start, value = number, []
+        value.append(line)
+        if depth or line in _OPENERS:
+            depth += line.endswith(_OPENERS) - line.startswith(_CLOSERS)
+        if not depth:
+            yield start, b"".join(value)
+    if depth:
+        yield start, b"".join(value)
+
+
+def from_files(request: bytes, response: bytes, api: str | None) -> Stored:
+    return _from_entry({"request": _decoded(request), "response": _decoded(response)}, api)
+
+
+def from_line(line: bytes, api: str | None) -> Stored:
     try:
-        entry = wire.loads(_encoded(line))
+        entry = wire.loads(line)
     except JsonError as error:
         raise BadEntryError(f"it is not JSON: {error}") from None
     if isinstance(entry, list):
         raise BadEntryError("it is an array, and a log has one exchange on each line: jq -c '.[]' writes that")
-    return from_entry(wire.mapping(entry), api)
+    return _from_entry(wire.mapping(entry), api)
 
 
-def from_entry(entry: wire.Json, api: str | None) -> Stored:
+def _from_entry(entry: wire.Json, api: str | None) -> Stored:
     """`api` serves where the entry names none."""
     version = entry.get("format")
     if isinstance(version, int) and version > FORMAT:
@@ -62,6 +87,11 @@ def from_entry(entry: wire.Json, api: str | None) -> Stored:
     return Stored(_named(name), request, reply, is_stream, wire.integer(entry.get("status")) or 200)
 
 
+def _decoded(file: bytes) -> str:
+    encoding = json.detect_encoding(file)
+    return file.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+
+
 def _encoded(body: Any) -> bytes:
     if not isinstance(body, str):
         return jsontext.dumps(body)
@@ -73,14 +103,18 @@ def _encoded(body: Any) -> bytes:
 
 def _framed(parts: list[Any]) -> str:
     """A stream as it was on the wire. Logs drop its blank lines, or keep only the data of each event."""
-    text = "\n".join(line.strip(" \t\r\ufeff") for part in parts for line in _event(part).split("\n"))
+    text = "\n".join(line.strip(" \t\ufeff") for part in parts for line in _LINE_END.split(_event(part)))
     return text if _BLANK_LINE_BETWEEN.search(text) else re.sub(r"(?m)^data:.*\n", "\\g<0>\n", text)
 
 
 def _event(part: Any) -> str:
     if not isinstance(part, str):
         return f"data: {jsontext.dumps(part).decode()}"
-    return part.removesuffix("\n") if _FIELD.match(part) or not part.strip() else f"data: {part.strip()}"
+    return (
+        part.removesuffix("\n").removesuffix("\r")
+        if _FIELD.match(part) or not part.strip()
+        else f"data: {part.strip()}"
+    )
 
 
 def _recognised(request: bytes, reply: bytes, is_stream: bool) -> Iterator[str]:

@@ -24,7 +24,7 @@ class Group:
 class Tally:
     groups: dict[tuple[str, str], Group] = field(default_factory=dict)  # by model and fingerprint
     exchanges: int = 0
-    last: Outcome | None = None
+    only: Outcome | None = None  # while there is just one
     bad_count: int = 0
     bad_lines: list[dict[str, str]] = field(default_factory=list)
 
@@ -40,7 +40,7 @@ class Tally:
             group.reasons[reason] += 1
             group.first.setdefault(reason, place)
         self.exchanges += 1
-        self.last = outcome
+        self.only = outcome if self.exchanges == 1 else None
 
     def refuse(self, place: str, problem: str) -> None:
         self.bad_count += 1

@@ -1,6 +1,9 @@
+import json
 import os
 import sys
-from typing import BinaryIO, cast
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import BinaryIO
 
 import click
 
@@ -35,17 +38,42 @@ def audit(
         raise click.UsageError("--request and --response go together, and without LOGS or --line")
     if not request and not logs and sys.stdin.isatty():
         raise click.UsageError("give a log, or --request and --response")
-    from proxy.audit.run import Audit
+    from proxy.audit import outcome, report, stored
+    from proxy.audit.tally import Tally
     from proxy.commands.environment import exit_on_bad_settings
     from proxy.model.judging import policy_of
     from proxy.settings import load
 
     with exit_on_bad_settings():
-        run = Audit(policy_of(load(os.environ)), api)
+        policy, tally = policy_of(load(os.environ)), Tally()
     if request and response:
-        run.read_pair(request, response)
+        exchanges = iter([(response.name, partial(stored.from_files, request.read(), response.read()))])
     else:
-        for path in logs or ("-",):
-            with click.open_file(path, "rb") as file:
-                run.read_log(cast("BinaryIO", file), line)
-    sys.exit(run.finish(as_json=as_json))
+        exchanges = ((place, partial(stored.from_line, entry)) for place, entry in _entries(logs or ("-",), line))
+    for place, read in exchanges:
+        try:
+            tally.add(place, outcome.judge(read(api), policy))
+        except stored.BadEntryError as error:
+            tally.refuse(place, str(error))
+            click.echo(f"{place}: {error}", err=True)
+
+    if as_json:
+        click.echo(json.dumps(report.as_json(tally), indent=2))
+    else:
+        report.show(tally)
+    if tally.bad_count or not tally.exchanges:
+        click.echo(f"exchanges judged: {tally.exchanges}; not readable: {tally.bad_count}", err=True)
+        sys.exit(2)
+    sys.exit(0 if tally.verdicts["valid"] == tally.exchanges else 1)
+
+
+def _entries(logs: Iterable[str], only_line: int | None) -> Iterator[tuple[str, bytes]]:
+    """Each with its place, as FILE:LINE."""
+    from proxy.audit.stored import entries
+    from proxy.commands.files import lines_of, printable, reading
+
+    for name in logs:
+        with reading(name) as stream:
+            for number, entry in entries(lines_of(stream)):
+                if only_line in (None, number):
+                    yield f"{printable(name)}:{number}", entry

@@ -106,7 +106,7 @@ def test_the_verdicts_are_those_of_the_judge(report, form):
     ids=["by-the-reply", "by-the-request", "by-the-line"],
 )
 def test_the_api_is_recognised(text, name):
-    assert stored.from_line(text, None).api.name == name
+    assert stored.from_line(text.encode(), None).api.name == name
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_one_exchange_is_explained(run, number, words):
 
 
 def test_every_fault_that_shows_in_a_reply_has_advice_of_its_own():
-    example = stored.from_line(line(), None)
+    example = stored.from_line(line().encode(), None)
     reasons = [reason for reason in ModelReason if reason.verdict is not Verdict.FAILED]
     assert len({advice.advise(reason, example).what for reason in [*reasons, ModelReason.TIMEOUT]}) == len(reasons) + 1
 
@@ -228,14 +228,14 @@ def test_standard_input_is_read_without_progress_in_a_pipe():
     assert (json.loads(result.stdout)["verdicts"], result.stderr) == ({"repaired": 1, "invalid": 1}, b"")
 
 
-def test_a_terminal_shows_progress(tmp_path):
-    (tmp_path / "log").write_text(f"{line()}\n" * 3)
+def test_a_terminal_shows_progress_through_a_large_log(tmp_path):
+    (tmp_path / "log").write_text(f"{line(padding='p' * 2_000_000)}\n" * 3)
     screen, terminal = pty.openpty()
     command = [*SIDECAR, "audit", "--json", tmp_path / "log"]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=environment({"TERM": "xterm"}))
     shown = os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
-    assert (json.loads(result.stdout)["exchanges"], b"line 3" in shown) == (3, True)
+    assert (json.loads(result.stdout)["exchanges"], b"100%" in shown) == (3, True)
 
 
 def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
