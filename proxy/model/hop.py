@@ -92,7 +92,7 @@ class ModelHop:
 
     async def _carry(self, judging: Judging, response: ClientResponse) -> None:
         answer = headers.end_to_end(response.headers)
-        is_readable = answer.get("Content-Encoding", "identity").lower() in bodies.ENCODINGS
+        is_readable = (answer.get("Content-Encoding") or "identity").lower() in bodies.ENCODINGS
         if response.status >= 400:
             headers.set_verdict(answer, judging.count(failures.of_status(response.status)))
             await judging.inbound.relay(response.status, answer, response.content)
