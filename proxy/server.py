@@ -5,16 +5,15 @@ import contextlib
 import functools
 import gc
 import logging
-import resource
 import signal
 import socket
-import sys
 
 import uvloop
 from aiohttp import web
 
 from proxy import __version__, routes
 from proxy.http import outbound
+from proxy.lifecycle import tuning
 from proxy.settings import Settings, SettingsError
 from proxy.settings.fields import LISTENER_VARIABLES
 from proxy.settings.values import Address
@@ -27,10 +26,7 @@ FLUSH_SECONDS = 2
 
 def run(settings: Settings) -> None:
     """Raises `SettingsError` for an address or a file that cannot be opened."""
-    with contextlib.suppress(ValueError, OSError):  # each call in flight takes two descriptors
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
-    sys.setswitchinterval(0.0001)  # how long a worker thread may keep the event loop waiting, at each system call
+    tuning.apply()
     uvloop.run(_serve(settings))
 
 

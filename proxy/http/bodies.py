@@ -9,6 +9,8 @@ from aiohttp import StreamReader
 
 ENCODINGS = ("gzip", "x-gzip", "deflate", "identity")
 
+LARGE_BYTES = 4 << 20
+
 _STEP = 1 << 18
 
 
@@ -42,13 +44,17 @@ class Hold:
     size: int = 0
 
     def grow(self, by: int) -> None:
-        if by > 0 and self.budget.used + by > self.budget.max_total:
-            raise OverloadedError(f"held bodies would pass {self.budget.max_total} bytes (QWEN_MAX_BUFFERED_BYTES)")
-        self.budget.used += by
+        budget = self.budget
+        # Work on a large body takes several times its size, so large ones leave half of the budget for that.
+        is_one_of_the_large = self.size + by > LARGE_BYTES and budget.used - self.size > LARGE_BYTES
+        if by > 0 and budget.used + by > budget.max_total >> is_one_of_the_large:
+            raise OverloadedError("held bodies would pass what QWEN_MAX_BUFFERED_BYTES allows")
+        budget.used += by
         self.size += by
 
     def release(self) -> None:
-        self.grow(-self.size)
+        self.budget.used -= self.size
+        self.size = 0
 
     def __enter__(self) -> "Hold":
         return self

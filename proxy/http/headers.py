@@ -1,5 +1,6 @@
 """Which headers pass through the sidecar."""
 
+import functools
 from collections.abc import Sequence
 
 from multidict import CIMultiDict, MultiMapping, istr
@@ -60,9 +61,13 @@ def forget_the_bytes(headers: Headers) -> None:
 
 def accept_only_readable_encodings(headers: Headers) -> None:
     if offers := headers.popall("Accept-Encoding", None):
-        offered = (offer.strip() for offer in ",".join(offers).split(","))
-        readable = [offer for offer in offered if offer.partition(";")[0].strip().lower() in ENCODINGS]
-        headers["Accept-Encoding"] = ", ".join(readable) or "identity"
+        headers["Accept-Encoding"] = _readable(",".join(offers))
+
+
+@functools.lru_cache(32)
+def _readable(offers: str) -> str:
+    kept = (offer.strip() for offer in offers.split(",") if offer.partition(";")[0].strip().lower() in ENCODINGS)
+    return ", ".join(kept) or "identity"
 
 
 def set_verdict(headers: Headers, faults: Sequence[Fault]) -> None:

@@ -17,6 +17,7 @@ from shims import jsontext
 
 UPLOAD_SECONDS = 60
 
+_SLICE_BYTES = 1 << 20
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 
 
@@ -67,8 +68,14 @@ class Inbound:
             raise SlowUploadError from None
 
     async def send(self, status: int, headers: Headers, body: bytes) -> None:
-        headers.popall("Content-Length", None)
-        response = await self._start(web.Response(status=status, headers=headers, body=body))
+        if len(body) <= _SLICE_BYTES:
+            headers.popall("Content-Length", None)
+            response = await self._start(web.Response(status=status, headers=headers, body=body))
+        else:  # in one write, it would be copied and stay in the transport's buffer after its hold is released
+            headers["Content-Length"] = str(len(body))
+            response = await self.begin(status, headers)
+            for at in range(0, len(body) if self.request.method != "HEAD" else 0, _SLICE_BYTES):
+                await response.write(memoryview(body)[at : at + _SLICE_BYTES])
         await response.write_eof()
 
     async def send_json(self, status: int, value: object) -> None:

@@ -10,11 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn, TypeVar
 
-from proxy.http.bodies import OverloadedError
+from proxy.http.bodies import LARGE_BYTES, OverloadedError
 
 T = TypeVar("T")
-
-LARGE_BYTES = 4 << 20
 
 # Work on a body takes several times its size, so the largest go one at a time, and in a queue of their own.
 _LARGE, _MEDIUM = ThreadPoolExecutor(1, "large"), ThreadPoolExecutor(2, "medium")

@@ -1,1 +1,1 @@
-"""A pod's life: `readiness` when it starts, `drain` when it ends, and `init` for running as process 1."""
+"""A pod's life: `tuning` and `readiness` at its start, `drain` at its end, and `init` for being process 1."""

@@ -104,6 +104,7 @@ class Call:
         reader, series, started = self._reader, self._tool.series, perf_counter()
         translation = await self._tool.translate(output, reader)
         series.overhead.observe(perf_counter() - started)
+        self._inbound.hold.grow(len(translation.body) - len(output.body))
         series.translations(
             translation.source_format, reader.format, translation.source_version, reader.version.name
         ).inc()

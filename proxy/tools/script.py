@@ -56,7 +56,7 @@ class Script:
         return exited(stdout.take(), process.returncode, bytes(stderr))
 
     def _spawn(self, data: bytes, streams: tuple[int, int, int]) -> subprocess.Popen[bytes]:
-        """asyncio's way could be cancelled after the fork and before the process is known, and would leave its group."""
+        """asyncio's way can be cancelled between the fork and its return, and would then leave the group running."""
         arguments = [word.replace(PLACEHOLDER, data) for word in self._command]
         stdin, stdout, stderr = streams
         try:

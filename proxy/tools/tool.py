@@ -107,7 +107,7 @@ class Tool:
     def saw(self, output_format: str, version: str) -> None:
         if self.last_seen != (output_format, version):
             self.last_seen = output_format, version
-            self.series.skew.set(version != self.reader.version.name)
+            self.series.skew.set(version != self.reader.version.name and not self.source.wrap)
 
     async def call_with_sample(self, hold: Hold) -> Output:
         """A call of the sidecar's own, for the gate and for `check --live`."""

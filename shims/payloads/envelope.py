@@ -11,6 +11,8 @@ from shims.payloads.contracts.changes import Losses, same
 from shims.payloads.contracts.paths import Fields
 from shims.payloads.contracts.versions import VERSION_FIELD, Contract, Version, canonical, folded
 
+MAX_STATUS_BYTES = 64 << 10
+MAX_GROWTH = 32 << 20  # by escapes, each of which is six times its character
 NULL = Raw(b"null")
 
 _INTEGER = re.compile(rb"-?[0-9]{1,10}")
@@ -106,6 +108,12 @@ def text_in(value: Raw) -> str:
     return jsontext.loads(quoted) if b"\\" in quoted else quoted[1:-1].decode()
 
 
+def limit_escapes(text: bytes, escaped: bytes) -> None:
+    """Refuses text that has too many of the `escaped` characters, before any is written."""
+    if 5 * len(text) > MAX_GROWTH and 5 * (len(text) - len(text.translate(None, escaped))) > MAX_GROWTH:
+        raise ToolResponseError(ToolReason.TOO_LARGE, f"escapes would add more than {MAX_GROWTH} bytes to the result")
+
+
 def is_int32(value: Raw) -> bool:
     return bool(_INTEGER.fullmatch(value)) and -(2**31) <= int(bytes(value)) < 2**31
 
@@ -146,6 +154,8 @@ def _settle_status(document: Document, version: Version, version_known: bool, fa
             faults.append(Fault(ToolReason.FIELD_DROPPED, f"{other} differs from {name}, which {version.name} uses"))
     if not bytes(status).startswith(b'"'):
         raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"{name} is not a string")
+    if len(status) > MAX_STATUS_BYTES:
+        raise ToolResponseError(ToolReason.TOO_LARGE, f"{name} is longer than {MAX_STATUS_BYTES} bytes")
     document.plain &= len(given) == len(listed)
 
 

@@ -24,6 +24,7 @@ _OPENER = re.compile(
     re.IGNORECASE,
 )
 _XML_END = re.compile(rb"</%b\s*>(?=[ \t]*+(?:[\r\n\0\x1b]|\Z|<\?xml|<%b))" % (_RESPONSE, _RESPONSE), re.IGNORECASE)
+_LAST_XML_END = re.compile(rb".*</%b>" % _RESPONSE, re.IGNORECASE | re.DOTALL)
 _MARGIN = re.compile(rb"(?:[ \t\0]|\x1b\[[0-9;?]*[A-Za-z]|\xef\xbb\xbf)*+")  # spaces, colour codes, a byte-order mark
 _LINE = re.compile(rb"[^\r\n]*")
 _GOES_ON = re.compile(rb"""\s*+[,\]}]|[^\r\n{"']*+["']""")  # so the brace that seemed to end the envelope did not
@@ -79,7 +80,7 @@ class _Scan:
     def _markup(self, start: int, kind: str | None) -> tuple[int, bool]:
         if kind == "html":
             raise ToolResponseError(ToolReason.UNKNOWN_FORMAT, "the output is an HTML page")
-        end = _XML_END.search(self.data, start) if kind == "xml" else None
+        end = (_XML_END.search(self.data, start) or _LAST_XML_END.match(self.data, start)) if kind == "xml" else None
         return end.end() if end else len(self.data), True  # its reader says what is wrong with it
 
     def _value(self, start: int, kind: str | None) -> tuple[int, bool]:

@@ -1,20 +1,23 @@
 """Reads a payload by what it contains. The repairs are tried only after the plain reading has failed."""
 
 import re
+from typing import Any
 
 from shims import jsontext, pyliteral
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.jsontext import JsonError, Raw, RepeatedKeyError, TooDeepError, TooWideError
 from shims.payloads import noise
 from shims.payloads.encoding import to_utf8
-from shims.payloads.envelope import NULL, Document, Source, has_own_fields
+from shims.payloads.envelope import NULL, Document, Source, has_own_fields, limit_escapes
 from shims.payloads.formats import FORMATS, format_of, json
 
 MAX_ENCODINGS = 3  # JSON strings around an envelope
 
 _OPENER = re.compile(rb"""\s*+(\{\s*+u?'|.?)""", re.DOTALL)
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{<]|\xff\xfe|\xfe\xff")
+_PYTHON = re.compile(rb"\s*(?:\[\s*)?\{\s*'")
 _XML = re.compile(rb"\s*<\?xml\s")
+_CONTROLS = bytes(set(range(0x20)) - set(b"\t\r\n"))
 _COULD_BE_NOISE = (ToolReason.INVALID_JSON, ToolReason.INVALID_XML, ToolReason.UNKNOWN_FORMAT)
 _JSON_REASONS = {
     TooDeepError: ToolReason.TOO_DEEP,
@@ -77,7 +80,8 @@ def _read_whole(text: bytes, source: Source, faults: list[Fault], encodings: int
         if not opener:
             raise ToolResponseError(ToolReason.EMPTY_PAYLOAD, "the tool wrote nothing")
         if opener.endswith(b"'") and len(opener) > 1:
-            return _read_python_dict(text, faults)
+            fields = _python_literal(text, faults)
+            return Document("json", {name: Raw(jsontext.dumps(value)) for name, value in fields.items()})
         value = json.value_in(text, [])
     except JsonError as error:
         raise as_response_error(error) from None
@@ -92,7 +96,7 @@ def _read_whole(text: bytes, source: Source, faults: list[Fault], encodings: int
     return _read_whole(inner.encode(errors="backslashreplace"), source, faults, encodings + 1)
 
 
-def _read_python_dict(text: bytes, faults: list[Fault]) -> Document:
+def _python_literal(text: bytes, faults: list[Fault]) -> Any:
     if len(text) > pyliteral.MAX_CHARACTERS:
         message = f"a printed Python dict is limited to {pyliteral.MAX_CHARACTERS} bytes; print JSON instead"
         raise ToolResponseError(ToolReason.TOO_LARGE, message)
@@ -103,7 +107,7 @@ def _read_python_dict(text: bytes, faults: list[Fault]) -> Document:
     faults.append(Fault(ToolReason.PYTHON_LITERAL, "the output was a printed Python dict"))
     if literal.non_finite:
         faults.append(Fault(ToolReason.NON_FINITE_NUMBER, "nan or inf, which JSON lacks, became a string"))
-    return Document("json", {name: Raw(jsontext.dumps(value)) for name, value in literal.value.items()})
+    return literal.value
 
 
 def _read_any(text: bytes, content_type: str, faults: list[Fault]) -> Document:
@@ -114,8 +118,9 @@ def _read_any(text: bytes, content_type: str, faults: list[Fault]) -> Document:
         from shims.payloads.formats import xml_elements
 
         return Document("xml", {"result": xml_elements.read_document(text)}, plain=False, untyped=True)
-    value = json.value_in(text, faults)
+    value = Raw(jsontext.dumps(_python_literal(text, faults))) if _PYTHON.match(text) else json.value_in(text, faults)
     if value is None:
+        limit_escapes(text, _CONTROLS)
         value = Raw(jsontext.dumps(_decoded(text, ToolReason.UNKNOWN_FORMAT)))
     return Document("json", {"result": value}, plain=False)
 

@@ -100,7 +100,7 @@ def _envelope(fields: Fields, version: Version, contract: Contract, reader: Read
             losses.add("result_code is not a 32-bit integer")
     contract.output.migrate(fields, version, reader.version, losses)
     if layout.code and layout.code not in fields:
-        fields[layout.code] = contract.default_code(fields[layout.status], reader.version)
+        fields[layout.code] = contract.default_code(bytes(fields[layout.status]), reader.version)
     status, result = fields.pop(layout.status), fields.pop(layout.result)
     envelope = Envelope(status, result, fields.pop(layout.code) if layout.code else None, fields)
     for name in [

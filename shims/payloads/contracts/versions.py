@@ -1,5 +1,6 @@
 """A contract: a chain of versions, each with the changes that lead to it."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,8 +81,9 @@ class Chain:
         self._downs = [tuple(change.reverse() for change in reversed(part.changes)) for part in parts]
         self._schemas = [(version, part.schema) for version, part in zip(versions, parts, strict=True) if part.schema]
         self.has_schemas = bool(self._schemas)
+        self.changes_between = functools.cache(self._changes_between)
 
-    def changes_between(self, start: Version, end: Version) -> list[Change]:
+    def _changes_between(self, start: Version, end: Version) -> list[Change]:
         low, high = start.rank + 1, end.rank + 1
         return [change for changes in self._ups[low:high] or reversed(self._downs[high:low]) for change in changes]
 
@@ -107,10 +109,11 @@ class Contract:
         code_names = frozenset(filter(None, (version.layout.code for version in versions)))
         self.own_names = self.status_names | self.result_names | code_names | {VERSION_FIELD}
         self.spellings = {folded(name): name for name in self.own_names}
+        self.default_code = functools.lru_cache(64)(self._default_code)
 
-    def default_code(self, status: Raw, version: Version) -> Raw:
+    def _default_code(self, status: bytes, version: Version) -> Raw:
         """The result code that an envelope of the first version with this status would have in `version`."""
-        fields, first = {version.layout.status: status}, self.versions[0]
+        fields, first = {version.layout.status: Raw(status)}, self.versions[0]
         self.output.migrate(fields, version, first, set())
         self.output.migrate(fields, first, version, set())
         return fields[str(version.layout.code)]

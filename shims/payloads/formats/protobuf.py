@@ -14,6 +14,8 @@ from shims.payloads.envelope import NULL, Document, Envelope, Reader, Source, de
 from shims.payloads.formats import json, protobuf_messages, protobuf_values, protobuf_versions
 from shims.payloads.formats.protobuf_messages import MessageType
 
+MAX_OTHER_BYTES = 1 << 20  # in unknown or repeated fields, each of which becomes an object
+
 
 def _envelope_class() -> Any:
     """One message serves every version: v2.1 only adds fields. Here all of them can tell absent from empty."""
@@ -38,8 +40,11 @@ def read(data: bytes, source: Source, faults: list[Fault]) -> Document:
             ToolReason.UNKNOWN_FORMAT, "protobuf can be wrapped only if a contract names its message"
         )
     message, document = protobuf_values.parse(_ToolResponse, data), Document("protobuf", {})
+    result, extras = message.result_json, message.extra_json
+    if len(data) - len(result) - len(extras) > MAX_OTHER_BYTES:
+        raise ToolResponseError(ToolReason.TOO_LARGE, f"fields beside the result take over {MAX_OTHER_BYTES} bytes")
     protobuf_values.check_unknown_fields(message, document.losses)
-    if message.ByteSize() < len(data) and protobuf_values.repeats_a_field(data, (1, 2)):
+    if protobuf_values.repeats_a_field(data, (1, 2)):
         raise ToolResponseError(ToolReason.AMBIGUOUS_PAYLOAD, "the message holds two envelopes")
 
     stated, has_code = _string(message.version) if message.version else NULL, message.HasField("result_code")
@@ -49,11 +54,11 @@ def read(data: bytes, source: Source, faults: list[Fault]) -> Document:
     document.plain = declares(stated, version) and has_code == bool(layout.code) and not version.output.reader_message
     if message.HasField("status"):
         fields[layout.status] = _string(message.status)
-    if result := message.result_json:
+    if result:
         fields[layout.result] = json.with_finite_numbers(json.value, result, faults)
     if has_code:
         fields[layout.code or "result_code"] = Raw(str(message.result_code))
-    protobuf_messages.add_extras(fields, message.extra_json, faults)
+    protobuf_messages.add_extras(fields, extras, faults)
     return document
 
 

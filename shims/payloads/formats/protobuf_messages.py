@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError, EncodeError
 
 from shims import jsontext
 from shims.faults import Fault, ToolReason, ToolResponseError
-from shims.jsontext import Raw
+from shims.jsontext import MAX_WIDTH, Raw, TooWideError
 from shims.payloads.contracts.changes import Losses, same
 from shims.payloads.contracts.paths import Fields
 from shims.payloads.contracts.versions import Layout, Version
@@ -79,6 +79,8 @@ class MessageType:
 
     def _filled(self, message: Any, value: Raw, losses: Losses) -> Any:
         _limit(len(value))
+        if bytes(value).count(b",") > MAX_WIDTH:
+            raise TooWideError
         protobuf_filling.fill(message, jsontext.loads(bytes(value), unique_keys=True), losses)
         return message
 

@@ -5,6 +5,7 @@ type, so it is used only for the few types that have a text form.
 """
 
 import base64
+import itertools
 import math
 import struct
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from google.protobuf.message import DecodeError
 from shims.faults import ToolReason, ToolResponseError
 from shims.jsontext import Raw, TooDeepError
 from shims.payloads.contracts.changes import Losses
+
+MAX_VALUES = 1_000_000
 
 AS_TEXT = {"google.protobuf.Timestamp", "google.protobuf.Duration", "google.protobuf.FieldMask"}
 # Messages that stand for their only field.
@@ -71,14 +74,18 @@ def is_map(field: FieldDescriptor) -> bool:
 
 def to_value(message: Any, losses: Losses, *, defaults: bool = True) -> Any:
     """With `defaults`, a field that cannot be absent is there with its zero value."""
+    counted = itertools.count()
 
     def of_field(field: Any, value: Any) -> Any:
+        next(counted)
         if is_map(field):
             values = field.message_type.fields_by_name["value"]
             return {_key(key): of_one(values, value[key]) for key in sorted(value)}
         return [of_one(field, item) for item in value] if field.is_repeated else of_one(field, value)
 
     def of_one(field: Any, value: Any) -> Any:
+        if next(counted) > MAX_VALUES:
+            raise ToolResponseError(ToolReason.TOO_LARGE, f"the message holds more than {MAX_VALUES} values")
         return of_message(value) if field.message_type else _scalar(field, value)
 
     def of_message(message: Any) -> Any:

@@ -2,17 +2,14 @@
 
 import re
 
-from shims.faults import Fault, ToolReason, ToolResponseError
+from shims.faults import Fault
 from shims.jsontext import Raw
 from shims.payloads.contracts.changes import Losses
 from shims.payloads.contracts.paths import Fields
-from shims.payloads.contracts.versions import VERSION_FIELD, Version
-from shims.payloads.envelope import Document, Envelope, Reader, Source, text_in
+from shims.payloads.contracts.versions import INPUT_FIELD, VERSION_FIELD, Version
+from shims.payloads.envelope import Document, Envelope, Reader, Source, limit_escapes, text_in
 from shims.payloads.formats import xml_text
 
-MAX_GROWTH = 32 << 20  # an escape is six times its character
-
-_MAY_GROW_TOO_MUCH = MAX_GROWTH // 6
 # In valid JSON these occur only inside strings, where an escape means the same.
 _JSON_ESCAPES = [(character.encode(), b"\\u%04x" % ord(character)) for character in "<>&\ufffe\uffff"]
 _PLAIN_WORD = re.compile(rb'"[\w.-]*"')
@@ -41,23 +38,22 @@ def write(envelope: Envelope, reader: Reader, losses: Losses) -> bytes:
 
 
 def read_input(data: bytes, version: Version, losses: Losses) -> Fields:
-    from shims.payloads.formats import xml_elements
+    from shims.payloads.formats import xml_request
 
-    return xml_elements.read_request(data)
+    return {INPUT_FIELD: xml_request.read(data)}
 
 
 def write_input(fields: Fields, version: Version, losses: Losses) -> bytes:
-    from shims.payloads.formats import xml_elements
+    from shims.payloads.formats import xml_request
 
-    return xml_elements.write_request(fields, losses)
+    return xml_request.write(fields[INPUT_FIELD], losses)
 
 
 def _json(value: Raw) -> bytes:
     text = bytes(value)
+    limit_escapes(text, b"<>&")
     for character, escape in _JSON_ESCAPES:
         if character[0] in text:  # one byte is found many times faster than three
-            if len(text) > _MAY_GROW_TOO_MUCH and len(text) + 5 * text.count(character) > len(value) + MAX_GROWTH:
-                raise ToolResponseError(ToolReason.TOO_LARGE, f"XML's escapes would add more than {MAX_GROWTH} bytes")
             text = text.replace(character, escape)
     return text
 

@@ -1,4 +1,4 @@
-"""XML elements as JSON values, and back."""
+"""Parses XML within limits, and gives elements as JSON values."""
 
 import re
 from typing import Any, TypeAlias
@@ -8,20 +8,15 @@ from lxml import etree
 from shims import jsontext
 from shims.faults import ToolReason, ToolResponseError
 from shims.jsontext import MAX_DEPTH, Raw, TooDeepError
-from shims.payloads.contracts.changes import Losses
-from shims.payloads.contracts.paths import Fields
-from shims.payloads.contracts.versions import INPUT_FIELD
-from shims.payloads.formats import xml_text
 
 Element: TypeAlias = etree._Element
 
-MAX_MARKS = 500_000  # tags and attributes: each takes a hundred times its text as an object
-MAX_REQUEST_BYTES = 4 << 20
+MAX_MARKS = 250_000  # tags and attributes: each takes a hundred times its text as an object
 SPACE = " \t\r\n"
 TEXT = "#text"
 
-_XSI = "http://www.w3.org/2001/XMLSchema-instance"
-_NIL = f"{{{_XSI}}}nil"
+XSI = "http://www.w3.org/2001/XMLSchema-instance"
+_NIL = f"{{{XSI}}}nil"
 _DOCTYPE = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
 _TAG = re.compile(rb"<(?:!\[CDATA\[.*?(?:\]\]>|\Z)|!--.*?(?:-->|\Z)|[^\s<>]*+)", re.DOTALL)
 _ATTRIBUTE = re.compile(rb"""\s++[^\s<>=]++\s*+=\s*+(?:"[^"]*+"|'[^']*+')""")
@@ -72,7 +67,7 @@ def is_nil(element: Element) -> bool:
 def attributes(element: Element) -> list[tuple[str, str]]:
     if len(element.attrib) > 1000:  # lxml lists them in quadratic time
         raise ToolResponseError(ToolReason.TOO_LARGE, "an XML element has more than 1000 attributes")
-    return [(f"@{local_name(name)}", text) for name, text in element.items() if not name.startswith(f"{{{_XSI}}}")]
+    return [(f"@{local_name(name)}", text) for name, text in element.items() if not name.startswith(f"{{{XSI}}}")]
 
 
 def own_text(element: Element) -> str:
@@ -109,56 +104,3 @@ def read_document(data: bytes) -> Raw:
     root = parse(data)
     drop_comments(root)
     return Raw(jsontext.dumps({local_name(root.tag): json_of(root)}))
-
-
-def read_request(data: bytes) -> Fields:
-    root = parse(data)
-    if local_name(root.tag) != "request":
-        raise ToolResponseError(ToolReason.INVALID_XML, "the root element is not <request>")
-    drop_comments(root)
-    is_empty = not len(root) and not attributes(root) and not own_text(root).strip(SPACE)
-    return {INPUT_FIELD: Raw(b"{}") if is_empty else json_of(root)}
-
-
-def write_request(fields: Fields, losses: Losses) -> bytes:
-    text = bytes(fields[INPUT_FIELD])
-    if len(text) > MAX_REQUEST_BYTES:
-        raise ToolResponseError(ToolReason.TOO_LARGE, f"XML input is limited to {MAX_REQUEST_BYTES} bytes of JSON")
-    if not text.startswith(b"{"):
-        raise _unmappable("request", "it is not an object")
-    root = etree.Element("request")
-    _fill(root, jsontext.loads(text, unique_keys=True), "request", losses)
-    return etree.tostring(root, encoding="utf-8")
-
-
-def _fill(element: Element, value: Any, where: str, losses: Losses) -> None:
-    if value is None:
-        element.set(_NIL, "true")
-    elif not isinstance(value, dict):
-        element.text = _leaf(value, where)
-    for key, item in value.items() if isinstance(value, dict) else ():
-        place = f"{where}.{key:.60}"
-        if key == TEXT:
-            element.text = _leaf(item, place)
-        elif not xml_text.is_name(key.removeprefix("@")) or key == "@xmlns":
-            raise _unmappable(place, "XML cannot hold that name")
-        elif key.startswith("@"):
-            element.set(key[1:], _leaf(item, place))
-        elif item == []:
-            losses.add(f"{place} is an empty array, which XML writes as nothing")
-        else:
-            for one in item if isinstance(item, list) else [item]:
-                _fill(etree.SubElement(element, key), one, place, losses)
-
-
-def _leaf(value: Any, where: str) -> str:
-    if value is None or isinstance(value, dict | list):
-        raise _unmappable(where, "only a string, number or boolean fits there")
-    text = value if isinstance(value, str) else jsontext.dumps(value).decode()
-    if xml_text.UNWRITABLE.search(text):
-        raise _unmappable(where, "it has a control character")
-    return text
-
-
-def _unmappable(where: str, why: str) -> ToolResponseError:
-    return ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"{where} cannot be written as XML: {why}")

@@ -35,6 +35,7 @@ READABLE = {
     "code fence": (f"```json\n{OK}\n```", '"é"', "log_noise"),
     "logs around xml": (f'<6>up\n<?xml version="1.0"?>\n{XML % 1}\ndone', "1", "log_noise"),
     "log after xml": (f"{XML % 1}\ndone", "1", "log_noise"),
+    "log right after xml": (f"{XML % 1}done", "1", "log_noise"),
     "letter case": ('{"STATE": "ok", "Result": 1, "schemaVersion": "2.1"}', "1", "field_spelling"),
     "xml letter case": ("<Response><Status>ok</Status><Result>[1]</Result></Response>", "[1]", "field_spelling"),
     "the other version's name": ('{"schema_version": "v2.1", "status": "ok", "result": 1}', "1", "field_spelling"),
@@ -172,6 +173,12 @@ def test_an_ordinary_api_is_wrapped(payload, content_type, result):
     for reader in READERS:
         translation = translate(payload, *reader, content_type=content_type, wrap=True)
         assert (read(translation.body, *reader), translation.verdict) == (("completed", spelled(result)), "valid")
+
+
+def test_a_wrapped_body_is_repaired_too():
+    translation = translate("[{'a': None}]\n".encode("utf-16"), wrap=True)
+    assert json.loads(translation.body)["result"] == [{"a": None}]
+    assert [fault.reason.code for fault in translation.faults] == ["encoding", "python_literal"]
 
 
 def test_cut_json_is_not_wrapped_as_text():
