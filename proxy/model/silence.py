@@ -11,8 +11,8 @@ LOOKS = 10  # in each idle period, so the time-out comes up to a tenth late
 
 @contextlib.contextmanager
 def watched(response: ClientResponse) -> Iterator[None]:
-    protocol = response.connection and response.connection.protocol
-    if not (protocol and protocol.transport and protocol.read_timeout):  # the whole stream has come already
+    protocol = response.connection.protocol if response.connection else None
+    if protocol is None or protocol.transport is None or not protocol.read_timeout:  # the stream has all come
         yield
         return
     watch = asyncio.ensure_future(_watch(response.content, protocol.transport, protocol.read_timeout))
