@@ -8,6 +8,7 @@ import pytest
 from tests.deploy.cluster import cluster
 from tests.deploy.manifests import EXAMPLES, ROOT, only, render
 from tests.deploy.processes import output_of
+from tests.harness import eventually
 
 
 @contextlib.contextmanager
@@ -26,9 +27,7 @@ def api():
     definitions = json.loads(output_of(ROOT / ".cache/pip/operator-models/bin/python", script))
     with _prepared("kube-apiserver") as api:
         api.must("create", "-f", "-", objects=definitions)
-        names = [f"crd/{item['metadata']['name']}" for item in definitions]
-        api.must("wait", "--for=jsonpath={.status.acceptedNames.kind}", "--timeout=60s", *names)
-        api.must("wait", "--for=condition=Established", "--timeout=60s", *names)
+        eventually(lambda: api.kubectl("get", "podmonitors,prometheusrules").returncode == 0, 90)
         yield api
 
 
