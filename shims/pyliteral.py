@@ -13,12 +13,12 @@ from shims.jsontext import MAX_DEPTH, JsonError, Raw, RepeatedKeyError, TooDeepE
 MAX_CHARACTERS = 1 << 20
 
 _SPACE = re.compile(r"\s*")
-_STRING = re.compile(r"""u?('[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+")""")
+_STRING = re.compile(r"""u?('[^'\\\n]*+(?>\\.[^'\\\n]*+)*+'|"[^"\\\n]*+(?>\\.[^"\\\n]*+)*+")""")
 _NEXT_LINE_OF_STRING = re.compile(r"[ \t]*\r?\n[ \t]*(?=['\"])")  # how pprint wraps a long string
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _WORD = re.compile(r"-?[A-Za-z]+")
 _UNFINISHED = re.compile(
-    r"""(?:'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+\\?|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+\\?|[-+.\w]{0,8})\s*\Z"""
+    r"""(?:'[^'\\\n]*+(?>\\.[^'\\\n]*+)*+\\?|"[^"\\\n]*+(?>\\.[^"\\\n]*+)*+\\?|[-+.\w]{0,8})\s*\Z"""
 )
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)")
 _ESCAPES = {"\\": "\\", "'": "'", '"': '"', "n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}

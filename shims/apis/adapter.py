@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from shims import jsontext
+from shims.apis.mould import Mould
 from shims.apis.request import Request
 from shims.apis.wire import Json, string
-from shims.calls import Offer, Policy
+from shims.calls import Offer, Plain, Policy
 from shims.faults import Fault, ModelReason
 
 MAX_CALLS = 4096  # or items, in one choice
+MAX_GLANCED_ITEMS = 64  # a reply with more is left to the judge, and to its limits
 MAX_FAULTS_OF_A_REASON = 16
 MAX_PIECE_BYTES = 16 << 10
+LEAST_EVENT_BYTES = 128  # what a held event counts as, for the objects that hold it
+JOINED = "the deltas of calls were too many to hold, and were joined"
+
+Glance = tuple[str, list[Plain], str, int | None]
 
 
 class Broken(Exception):
@@ -45,6 +51,7 @@ class Adapter(ABC):
         self.offer, self.policy, self.faults, self._salt = offer, policy, faults, salt
         self.model = self.fingerprint = self._reply_id = ""
         self.held_bytes = 0
+        self.mould: Mould | None = None  # of the last event, if that was plain text
         self.over = False  # the event that ends the stream has come
 
     @property
@@ -57,6 +64,10 @@ class Adapter(ABC):
         self.model = string(reply.get("model")) or self.model
         self.fingerprint = string(reply.get("system_fingerprint")) or self.fingerprint
         self._reply_id = self._reply_id or string(reply.get("id"))
+
+    @abstractmethod
+    def glance(self, reply: Json) -> Glance | None:
+        """The text, calls, finish reason and usage of a whole reply, if it has the usual shape."""
 
     @abstractmethod
     def whole(self, reply: Json) -> bool:
@@ -77,6 +88,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def heartbeat(self) -> bytes: ...
+
+    @abstractmethod
+    def join_calls(self) -> None:
+        """Forgets the held events that carry only arguments, so that those calls will be rewritten."""
 
     @abstractmethod
     def settle(self) -> None:

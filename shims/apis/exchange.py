@@ -3,9 +3,10 @@
 from shims import jsontext
 from shims.apis import sse, wire
 from shims.apis.adapter import Api, Broken, Faults
-from shims.apis.request import mend_history, read_request
+from shims.apis.history import mend_history
+from shims.apis.request import read_request
 from shims.apis.wire import Json
-from shims.calls import Offer, Policy
+from shims.calls import Offer, Policy, is_healthy
 from shims.faults import Fault, ModelReason, Verdict, codes_of, verdict_of
 from shims.jsontext import JsonError
 
@@ -63,11 +64,15 @@ class Exchange:
         """The reply to send, which is `body` itself if nothing changed."""
         if not self.judged:
             return body
+        adapter = self._adapter
         try:
             reply = _read(body, "the reply")
             if not reply:
                 raise Broken(Fault(ModelReason.MALFORMED_STREAM, "the reply is not a JSON object with fields"))
-            if self._adapter.whole(reply) and not self._observing:
+            adapter.identify(reply)
+            if (glance := adapter.glance(reply)) and is_healthy(adapter.offer, self._policy, *glance):
+                return body
+            if adapter.whole(reply) and not self._observing:
                 body = jsontext.dumps(reply)
         except Broken as broken:
             self.faults.append(broken.fault)
@@ -78,11 +83,13 @@ class Exchange:
         """The bytes to send now."""
         if self._ended or not self.judged:
             return b"" if self.broken else chunk
+        if not self._splitter.rest and self._is_plain(chunk):
+            return chunk
         sent = b"".join([self._take(event) for event in self._splitter.feed(chunk)])
         rest = self._splitter.rest
         if self._ended:
             sent += b"" if self.broken else rest
-        elif self._adapter.held_bytes + len(rest) > self._policy.max_held_bytes:
+        elif self.held_bytes > self._policy.max_held_bytes and not self._makes_room():
             sent += self._fail(self._too_large())
         return chunk if self._observing else sent
 
@@ -102,10 +109,18 @@ class Exchange:
             sent = sent.removesuffix(last) + rest
         return b"" if self._observing else sent
 
+    def _is_plain(self, event: bytes) -> bool:
+        adapter = self._adapter
+        has_room = adapter.held_bytes + len(event) <= self._policy.max_held_bytes
+        return has_room and adapter.mould is not None and adapter.mould.takes(event)
+
     def _take(self, event: bytes) -> bytes:
         if self._ended:
             return b"" if self.broken else event
+        if self._is_plain(event):
+            return event
         adapter, data = self._adapter, sse.data_of(event)
+        adapter.mould = None
         try:
             if data.startswith(sse.DONE):
                 if not (adapter.ends_with_done or adapter.complete):
@@ -114,7 +129,7 @@ class Exchange:
             if sse.is_error(event):
                 raise _upstream_error(wire.mapping(_read_or_none(data)))
             sent = adapter.read(event, _read(data, "an event") if data else {})
-            if adapter.held_bytes > self._policy.max_held_bytes:
+            if adapter.held_bytes > self._policy.max_held_bytes and not self._makes_room():
                 return sent + self._fail(self._too_large())
             return sent + self._conclude(b"") if adapter.over else sent
         except Broken as broken:
@@ -135,6 +150,11 @@ class Exchange:
         self._ended, self.broken = True, not self._observing
         return self._adapter.fail(broken, self._note()) if self.broken else b""
 
+    def _makes_room(self) -> bool:
+        """A call that comes a token at a time is mostly framing. Freeing too little would make this quadratic."""
+        self._adapter.join_calls()
+        return self.held_bytes <= self._policy.max_held_bytes * 0.75
+
     def _too_large(self) -> Broken:
         return Broken(Fault(ModelReason.TOO_LARGE, f"more than {self._policy.max_held_bytes} bytes had to be held"))
 
@@ -153,6 +173,8 @@ class Exchange:
 def _read(data: bytes, what: str) -> Json:
     try:
         value = wire.loads(data)
+    except wire.TooManyValuesError as error:
+        raise Broken(Fault(ModelReason.TOO_LARGE, f"{what} is not read: {error}")) from None
     except JsonError as error:
         if data.isspace():
             return {}

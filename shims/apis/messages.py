@@ -7,8 +7,8 @@ from msgspec.json import Decoder
 
 from shims import jsontext
 from shims.apis import sse
-from shims.apis.adapter import Api, Broken, Faults
-from shims.apis.items import Entry, Item, ItemAdapter, ItemWriter, Kind
+from shims.apis.adapter import MAX_GLANCED_ITEMS, Api, Broken, Faults, Glance
+from shims.apis.items import Entry, Item, ItemAdapter, ItemWriter, Kind, output_tokens
 from shims.apis.request import PastCall, Request, offer_of
 from shims.apis.wire import Json, integer, mapping, mappings, string
 from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, Offer, Policy, syntax
@@ -117,8 +117,19 @@ class MessagesAdapter(ItemAdapter):
         self.writer = _Writer()
         self._by_index: dict[int | None, Item] = {}
 
+    def glance(self, reply: Json) -> Glance | None:
+        text, calls, blocks = "", [], mappings(reply.get("content"))
+        if len(blocks) > MAX_GLANCED_ITEMS:
+            return None
+        for block in blocks:
+            if block.get("type") == "tool_use":
+                arguments = jsontext.dumps(block.get("input")).decode()
+                calls.append((string(block.get("id")), string(block.get("name")), arguments))
+            else:
+                text += string(block.get("text")) + string(block.get("thinking"))
+        return text, calls, _FINISHES.get(string(reply.get("stop_reason")), ""), output_tokens(reply)
+
     def whole(self, reply: Json) -> bool:
-        self.identify(reply)
         if not isinstance(reply.get("content"), list):
             return False
         for block in mappings(reply["content"]):
@@ -162,7 +173,7 @@ class MessagesAdapter(ItemAdapter):
     def _read_stop(self, delta: Json, data: Json) -> None:
         if reason := string(delta.get("stop_reason")):
             self.finish = _FINISHES.get(reason, reason)
-        self.tokens = integer(mapping(data.get("usage")).get("output_tokens")) or self.tokens
+        self.tokens = output_tokens(data) or self.tokens
 
     def _write_stop(self, delta: Json) -> None:
         # Unlike chat, this API says that a tool was used even if the request named it.
@@ -174,7 +185,7 @@ class MessagesAdapter(ItemAdapter):
         if item.kind is not Kind.CALL:
             return None
         given = item.body.get("input")
-        arguments = "".join(item.arguments) or jsontext.dumps({} if given is None else given).decode()
+        arguments = item.arguments.getvalue() or jsontext.dumps({} if given is None else given).decode()
         return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
 
     def heartbeat(self) -> bytes:

@@ -1,33 +1,27 @@
-"""What is read from a request, and the mending of its history."""
+"""What is read from a request."""
 
-import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
 from typing import Any
 
-from shims import jsontext
-from shims.apis.wire import Json, integer, loads, mapping, mappings, string
-from shims.calls import Call, Offer, checks, syntax
-from shims.calls.call import Report
-from shims.calls.splice import Key, map_values
-from shims.faults import ModelReason
-from shims.jsontext import JsonError, Raw, TooDeepError
+from msgspec import Raw, Struct
 
-MAX_PAST_CALLS = 20_000  # earlier ones are forwarded unread
-MAX_MENDED_HISTORY_BYTES = 1 << 20  # broken arguments past this total become `{}` unread
+from shims.apis.wire import MAX_VALUES, Json, integer, limit_size, mapping, mappings, string
+from shims.calls import Offer
+from shims.calls.splice import Key
 
-Path = tuple[Key, ...]
+MAX_LONE_SURROGATES = 10_000
+
+_LONE_SURROGATE = re.compile(rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F]..)")
 
 
-@dataclass(frozen=True, slots=True)
-class PastCall:
-    path: Path  # to its arguments
+class PastCall(Struct, frozen=True):
+    path: tuple[Key, ...]  # to its arguments
     name: Any
     arguments: Raw  # empty if they are absent
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     model: str
     offer: Offer
     history: list[PastCall]
@@ -35,15 +29,23 @@ class Request:
 
 
 def read_request(read: Callable[[bytes], Request], body: bytes) -> Request | None:
+    """None if it cannot be read, or not within the limits."""
     try:
+        if len(body) > MAX_VALUES:
+            limit_size(body)
         try:
             return read(body)
         except ValueError:  # msgspec refuses a lone surrogate, which a client writes when it cuts an emoji in half
-            if b"\\ud" not in body and b"\\uD" not in body:
+            if b"\0" in body or not (b"\\ud" in body or b"\\uD" in body):
                 raise
-            return read(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
+            return read(_without_lone_surrogates(body))
     except (ValueError, RecursionError):
         return None
+
+
+def _without_lone_surrogates(body: bytes) -> bytes:
+    escapes = body.replace(b"\\\\", b"\0")  # so that every backslash that is left begins an escape
+    return _LONE_SURROGATE.sub(rb"\\ufffd", escapes, MAX_LONE_SURROGATES).replace(b"\0", b"\\\\")
 
 
 def offer_of(tools: dict[str, Raw], choice: Any, output_format: Any, token_cap: Any, choices: Any = 1) -> Offer:
@@ -70,54 +72,3 @@ def _read_choice(choice: Json) -> tuple[Any, frozenset[str] | None]:
 
 def _name(tool: Json) -> str:
     return string((mapping(tool.get("function")) or mapping(tool.get("custom")) or tool).get("name"))
-
-
-def mend_history(body: bytes, request: Request, report: Report) -> bytes:
-    """`body` with a JSON object as the arguments of every past call, and every other byte as it was."""
-    edits: dict[Path, bytes] = {}
-    room = MAX_MENDED_HISTORY_BYTES
-    for call in request.history[-MAX_PAST_CALLS:]:
-        text = bytes(call.arguments)
-        if text.startswith(b'"'):
-            arguments = string(_read(text))
-            if request.arguments_are_text and syntax.is_object(arguments):
-                continue
-        elif text.startswith(b"{"):
-            continue
-        else:
-            arguments = ""
-        room -= len(text)
-        try:
-            arguments = checks.mend(Call(string(call.name), arguments if room >= 0 else ""), request.offer)
-        except TooDeepError:  # it may well be an object
-            continue
-        except JsonError:
-            arguments = "{}"
-        edits[call.path] = jsontext.dumps(arguments) if request.arguments_are_text else syntax.encode(arguments)
-    try:
-        body = _apply(body, edits.items()) if edits else body
-    except JsonError:  # a repeated key: which one the server reads is not known
-        return body
-    for path in edits:
-        report(ModelReason.HISTORY, f"the request's /{'/'.join(map(str, path))} is not a JSON object")
-    return body
-
-
-def _read(text: bytes) -> Any:
-    try:
-        return loads(text)
-    except JsonError:
-        return None
-
-
-def _apply(text: bytes, edits: Iterable[tuple[Path, bytes]]) -> bytes:
-    below: dict[Key, list[tuple[Path, bytes]]] = {}
-    for path, value in edits:
-        if not path:
-            return value
-        below.setdefault(path[0], []).append((path[1:], value))
-    text = map_values(text, lambda key, child: _apply(child, below.pop(key)) if key in below else child)
-    for key, [(_, value)] in below.items():  # the call had no arguments at all
-        comma = b"," if text[1:-1].strip() else b""
-        text = b"%b%b%b:%b}" % (text[:-1], comma, jsontext.dumps(key), value)
-    return text

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from shims.calls.outline import outline
 from shims.jsontext import JsonError
 
-__all__ = ["Json", "integer", "loads", "mapping", "mappings", "string"]
-
 MAX_DEPTH = 400  # so that whatever was read can be written again within the recursion limit
+MAX_VALUES = 2_000_000  # in a request, a reply or an event
 
 Json = dict[str, Any]
 
@@ -20,8 +20,14 @@ _decode_leniently = json.JSONDecoder(
 ).decode
 
 
+class TooManyValuesError(JsonError):
+    pass
+
+
 def loads(data: bytes) -> Any:
     """Reads all that Python's `json` can, such as `-Infinity`, and keeps every digit. Raises `JsonError`."""
+    if len(data) > 2 * MAX_DEPTH:
+        limit_size(data)
     try:
         try:
             value = _decode(data)
@@ -31,18 +37,16 @@ def loads(data: bytes) -> Any:
         raise JsonError(f"{error.msg.removesuffix(' at').lower()} at character {error.pos}") from None
     except (UnicodeDecodeError, RecursionError):
         raise JsonError("it is not UTF-8, or is nested too deeply") from None
-    if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH and _is_too_deep(value):
-        raise JsonError(f"it is nested more than {MAX_DEPTH} levels deep")
     return value
 
 
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        children = (node.values() if type(node) is dict else node for node in level if type(node) in (dict, list))
-        if not (level := [child for group in children for child in group]):
-            return False
-    return True
+def limit_size(data: bytes) -> None:
+    if len(data) > MAX_VALUES or data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        values, depth = outline(data, MAX_VALUES)
+        if depth > MAX_DEPTH:
+            raise JsonError(f"it is nested more than {MAX_DEPTH} levels deep")
+        if values > MAX_VALUES:
+            raise TooManyValuesError(f"it holds more than {MAX_VALUES} values")
 
 
 def mapping(value: Any) -> Json:

@@ -5,6 +5,7 @@
   from **markup** that the server left in text. A **dialect** is one family's way to write markup.
 - **Content** is the text for the user, and **reasoning** the text that leads up to it. Text is **held** while it is
   not yet known what to send for it.
+- Text with no `<` is **plain** while nothing is held. It goes out as it came, and takes a **lane** past the readers.
 - A reply is **cut** when something other than the model ended it. A call is **cut off** when its end may be
   missing. It is then **rejected** (sent with arguments that cannot pass) or **withheld**, and never completed.
 - The **judge** of a choice takes its text as it comes, and **settles** calls and finish reason once, at the end.
@@ -14,7 +15,8 @@
     parsed calls ──────────────────────────────────────────────────────┴──▶ checks (syntax, conversion) ──▶ calls
 """
 
-from shims.calls.call import Call, End
+from shims.calls.call import Call, End, Lane
+from shims.calls.glance import Plain, is_healthy
 from shims.calls.judge import LENGTH, STOP, TOOL_CALLS, Judge
 from shims.calls.offer import Offer
 from shims.calls.policy import CutCall, Mode, Policy, ThinkTags
@@ -28,9 +30,12 @@ __all__ = [
     "CutCall",
     "End",
     "Judge",
+    "Lane",
     "Mode",
     "Offer",
+    "Plain",
     "Policy",
     "Text",
     "ThinkTags",
+    "is_healthy",
 ]

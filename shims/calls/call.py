@@ -8,6 +8,7 @@ from typing import Any
 from shims.faults import ModelReason
 
 Report = Callable[[ModelReason, str], None]
+Lane = Callable[[str], None]
 
 
 class End(Enum):

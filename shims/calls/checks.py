@@ -8,9 +8,11 @@ from shims.calls import syntax
 from shims.calls.call import Call, End, Report
 from shims.calls.conversion import convert
 from shims.calls.dialects import ANY_TAG
-from shims.calls.offer import Offer, Tool
+from shims.calls.offer import Offer
+from shims.calls.tool import Tool
 from shims.faults import ModelReason
 from shims.jsontext import JsonError
+from shims.schemas import UNEXPLAINED
 
 REJECTION = json.dumps(
     {"_error": "This call was cut off before its end and was not run. Send it again in smaller parts."}
@@ -32,7 +34,7 @@ def check(call: Call, offer: Offer, finished: bool, report: Report) -> Call:
             error = caught
     if tool is None:
         report(ModelReason.UNKNOWN_TOOL, "the request offers no tool of that name")
-        return call
+        return call if call.source is not None else replace(call, arguments=arguments)  # what is written is JSON
     if tool.name != call.name:
         report(ModelReason.TOOL_NAME, "the name differs from the offered one by letter case or outer whitespace")
         call = replace(call, name=tool.name)
@@ -59,19 +61,23 @@ def mend(call: Call, offer: Offer, finished: bool = True) -> str:
 def reject(call: Call, offer: Offer) -> Call | None:
     """A cut-off call with arguments that the client is certain to refuse, if there are such."""
     tool = offer.tool(call.name)
-    if tool and tool.schema and tool.schema.violation(REJECTION.encode()):
+    if tool and tool.accepts(REJECTION.encode()) is False:
         return replace(call, name=tool.name, arguments=REJECTION)
     return None
 
 
 def _check_values(arguments: str, tool: Tool, report: Report) -> str:
     data = syntax.encode(arguments)
-    if ("<" in arguments or "\\u003" in arguments) and _has_markup_in_a_key(data, tool):
+    if syntax.may_hold_a_tag(arguments) and _has_markup_in_a_key(data, tool):
         report(ModelReason.MARKUP_IN_ARGUMENTS, "a key of the arguments holds a tag of call markup")
     elif tool.schema is None:
         report(ModelReason.BAD_TOOL_SCHEMA, f"it is unchecked, since the schema does not compile: {tool.problem}")
-    elif violation := tool.schema.violation(data):
-        if converted := convert(data, tool.schema):
+    elif (accepted := tool.accepts(data)) is None:
+        report(ModelReason.BAD_TOOL_SCHEMA, "it is unchecked, since this schema would take too long on these arguments")
+    elif not accepted:
+        explains = tool.can_explain(data)
+        violation = tool.schema.violation(data) if explains else UNEXPLAINED
+        if explains and (converted := convert(data, tool.schema)) and tool.accepts(converted):
             report(ModelReason.ARGUMENT_TYPE, f"values were converted, since the arguments failed {violation}")
             return converted.decode()
         report(ModelReason.SCHEMA_VIOLATION, f"the arguments fail the tool's schema {violation}")

@@ -4,12 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from shims import jsontext, pyliteral
+from shims.calls.outline import outline
 from shims.calls.splice import Key, map_values
 from shims.calls.syntax import MAX_LITERAL_CHARACTERS, encode, is_json
 from shims.jsontext import JsonError
-from shims.schemas import Schema, Shape
+from shims.schemas import ANY_TYPE, Schema, Shape
 
-MAX_CONVERTED_BYTES = 4 << 20
+MAX_CONVERTED_BYTES = 8 << 20
 MAX_CONVERTED_VALUES = 20_000
 MAX_CONVERTED_DEPTH = 32
 
@@ -34,16 +35,15 @@ def from_markup(text: str, shape: Shape) -> bytes:
 
 
 def convert(arguments: bytes, schema: Schema) -> bytes | None:
-    """`arguments` with the values that fail converted, if they then pass."""
-    if len(arguments) > MAX_CONVERTED_BYTES or arguments.count(b",") > 2 * MAX_CONVERTED_VALUES:
+    """`arguments` with the values that fail converted. They may still fail."""
+    if len(arguments) > MAX_CONVERTED_BYTES or outline(arguments, MAX_CONVERTED_VALUES).values > MAX_CONVERTED_VALUES:
         return None
     failing = schema.failing_paths(arguments)
     above = {path[:length] for path in failing for length in range(len(path))}
     try:
-        converted = _Walk(failing, above).visit(arguments.strip(), schema.shape, (), suspect=False)
+        return _Walk(failing, above).visit(arguments.strip(), schema.shape, (), suspect=False)
     except JsonError:
         return None
-    return converted if schema.violation(converted) is None else None
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class _Walk:
         if self.visits > MAX_CONVERTED_VALUES or len(path) > MAX_CONVERTED_DEPTH:
             raise JsonError("there are too many values to convert")
         suspect = suspect or path in self.failing
-        if suspect and (path in self.failing or not _fits(value, shape)):
+        if suspect and (not _fits(value, shape) or (path in self.failing and _may_be_mistyped(value, shape))):
             other = _other_reading(value)
             value = other if other and _fits(other, shape) else value
         if value[:1] not in b"{[" or not (suspect or path in self.above):
@@ -73,7 +73,13 @@ class _Walk:
 
 
 def _fits(value: bytes, shape: Shape) -> bool:
-    return _TYPES.get(value[:1], "integer") in shape.types  # a shape that allows numbers allows "integer"
+    kind = _TYPES.get(value[:1]) or ("integer" if value.lstrip(b"-").isdigit() or float(value) % 1 == 0 else "number")
+    return kind in shape.types
+
+
+def _may_be_mistyped(value: bytes, shape: Shape) -> bool:
+    """Of a value that fails though its type is allowed. Another type must not merely be a way around a bound."""
+    return shape.types != ANY_TYPE if value[:1] in _TYPES else shape.lists(value.decode())
 
 
 def _other_reading(value: bytes) -> bytes | None:

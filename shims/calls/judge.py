@@ -37,8 +37,7 @@ class Judge:
         `tokens` is the usage of the whole reply. New ids are derived from `seed`, which names this choice of it.
         """
         offer = self._offer
-        capped = offer.choices == 1 and tokens is not None and offer.token_cap is not None and tokens >= offer.token_cap
-        cut = capped or (finish is not None and finish not in _NATURAL)
+        cut = offer.is_capped(tokens) or (finish is not None and finish not in _NATURAL)
         finished = finish is not None and not cut
         found, reason = self.prose.close(cut, bool(parsed), self._report)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shims.calls.call import Call, Report
+from shims.calls.call import Call, Lane, Report
 from shims.calls.document import Document
 from shims.calls.offer import Offer
 from shims.calls.policy import ThinkTags
@@ -41,14 +41,13 @@ class Prose:
         readers = self._reasoning.holding or self._thought.holding or self._content.holding
         return readers or bool(self._think.held or (self._document and self._document.held))
 
-    def passes(self, reasoning: str, content: str) -> bool:
-        """Takes text that plainly goes out as it came, in place of `feed` and `take`. Nothing may be held."""
-        if reasoning:
-            return not content and not self._think.opened and self._reasoning.passes(reasoning)
+    def lane(self, is_reasoning: bool) -> Lane | None:
+        """What takes plain text in place of `feed` and `take`, until the next `feed`. Nothing may be held."""
+        if is_reasoning:
+            return None if self._think.opened else self._reasoning.lane()
         if self._has_answer:
-            return not self._document and self._content.passes(content)
-        kept_thought = not self._moves and self._think.within(Span.THOUGHT)
-        return kept_thought and "<" not in content and self._thought.passes(content)
+            return None if self._document else self._content.lane()
+        return self._thought.lane() if not self._moves and self._think.within(Span.THOUGHT) else None
 
     def feed(self, reasoning: str, content: str) -> None:
         if reasoning:

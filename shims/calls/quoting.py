@@ -3,13 +3,14 @@
 import re
 
 MAX_LINE = 1024  # a line's kind is read from this much of it
-_BATCH = 4096
+_BATCH = 512
 
 _ITEM = r"(?:[-*+]|\d{1,9}[.)])[ \t]+"
 _QUOTED_LINE = re.compile(rf" {{4}}| *\t| *(?:{_ITEM})?>")
 _FENCE = re.compile(rf"([ \t]*+(?:{_ITEM})?)(`{{3,}}+(?!.*`)|~{{3,}})")
 _FENCE_AFTER_PROSE = re.compile(r"(?! *>)([ \t]*+)[^`]*+(`{3,}+)\w*\s*$")  # not CommonMark, but models write it
 _TICKS = re.compile("`+")
+_BLOCK = re.compile(".{1,65536}+`*+", re.S)  # lists of lines and of runs take many times the memory of their text
 
 
 class Quoting:
@@ -44,6 +45,10 @@ class Quoting:
         return self._tail.endswith(tags)
 
     def _read(self, text: str) -> None:
+        for block in _BLOCK.finditer(text):
+            self._read_block(block[0])
+
+    def _read_block(self, text: str) -> None:
         if words := text.rstrip():
             self._tail = (self._tail + words)[-64:]
         ended, newline, current = text.rpartition("\n")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from shims.calls.call import Call, End, Report
+from shims.calls.call import Call, End, Lane, Report
 from shims.calls.dialects import Dialect
 from shims.calls.markup import Markup
 from shims.calls.offer import Offer
@@ -24,8 +24,8 @@ class _Recovery:
     def holding(self) -> bool:
         return bool(self._held or self._scanner.held)
 
-    def passes(self, text: str) -> bool:
-        return not self._held and self._scanner.passes(text)
+    def lane(self) -> Lane | None:
+        return None if self._held else self._scanner.lane()
 
     def _release(self) -> str:
         held, self._held = self._held, []

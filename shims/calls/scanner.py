@@ -2,6 +2,7 @@
 
 import re
 
+from shims.calls.call import Lane
 from shims.calls.dialects import BY_OPENER, DIALECTS
 from shims.calls.dialects.grammar import Cursor, Unfinished
 from shims.calls.markup import Markup, read_markup
@@ -9,6 +10,7 @@ from shims.calls.offer import Offer
 from shims.calls.quoting import Quoting
 
 MAX_TAGS = 200_000  # looked for in one text; past it, no call is made from that text
+MAX_MARKUP_CHARACTERS = 8 << 20  # from an opener on; the same. Reading copies them, at up to four bytes each
 
 _OPENER = re.compile("|".join(map(re.escape, BY_OPENER)))
 OPENER_STARTS = {opener[:length] for opener in BY_OPENER for length in range(1, len(opener))}
@@ -30,16 +32,12 @@ class Scanner:
         self._patience = 0
         self._steps = MAX_TAGS
 
-    def passes(self, text: str) -> bool:
-        """Takes `text` if it is plain at a glance. Every opener begins with `<`, however many dialects there are."""
-        if self._on:
-            if "<" in text or self.held:
-                return False
-            self._quoting.add(text)
-        return True
+    def lane(self) -> Lane | None:
+        """What takes text with no `<`. Every opener begins with one, however many dialects there are."""
+        return None if self.held else self._quoting.add
 
     def feed(self, text: str) -> list[Piece]:
-        if self.passes(text):
+        if not self._on:
             return [text]
         self.held.append(text)
         self._patience -= len(text)
@@ -81,6 +79,8 @@ class Scanner:
         cursor.steps -= 1
         # A call whose wrapper was left as text, because it was quoted, is part of the same example.
         quoted = self._quoting.is_quoted() or (opener not in _WRAPPERS and self._quoting.follows(_WRAPPERS))
+        if not quoted and len(cursor.text) - cursor.at > MAX_MARKUP_CHARACTERS:
+            return Markup(cursor.text[cursor.at :], BY_OPENER[opener][0], flaw="it is too long", ambiguous=True)
         markup = None if quoted and cursor.steps > 0 else read_markup(opener, cursor)
         self._steps = cursor.steps
         return markup

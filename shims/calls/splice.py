@@ -7,7 +7,7 @@ from shims import jsontext
 
 Key = str | int
 
-_BEFORE_MEMBER = re.compile(rb'\s*[{,]\s*"(?:[^"\\]++|\\.)*+"\s*:\s*')
+_BEFORE_MEMBER = re.compile(rb'\s*[{,]\s*"(?>[^"\\]++|\\.)*+"\s*:\s*')
 _BEFORE_ITEM = re.compile(rb"\s*[\[,]\s*")
 
 

@@ -11,13 +11,14 @@ MAX_MENDED_CHARACTERS = 2 << 20
 MAX_LITERAL_CHARACTERS = 256 << 10
 MAX_BRACES = 100_000
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_UP_TO_BRACE = re.compile(rf"""(?:[^"'{{}}<`]++|{_STRING}|'(?:[^'\\]++|\\.)*+')*+""", re.S)
+# A repeated group is atomic too, since Python 3.11.2 keeps the position of a possessive repeat that fails midway.
+_STRING = r'"(?>[^"\\]++|\\.)*+"'
+_UP_TO_BRACE = re.compile(rf"""(?>[^"'{{}}<`]++|{_STRING}|'(?>[^'\\]++|\\.)*+')*+""", re.S)
 # Backwards, a quote that is escaped has its backslash after it.
-_BACK_TO_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"]++|"\\)*+")*+')
+_BACK_TO_BRACE = re.compile(r'(?>[^"{}]++|"(?>[^"]++|"\\)*+")*+')
 _UP_TO_FLAW = re.compile(
-    r"""( (?: [\[{]\s*+, | [^",] | ,(?!\s*+[\]}]) | "(?:[^"\\\x00-\x1f]++|\\.)*+" )*+ )
-        (?: , | ("(?:[^"\\]++|\\[^\x00-\x1f])*+"?) | \Z )""",
+    r"""( (?> [\[{]\s*+, | [^",] | ,(?!\s*+[\]}]) | "(?>[^"\\\x00-\x1f]++|\\.)*+" )*+ )
+        (?: , | ("(?>[^"\\]++|\\[^\x00-\x1f])*+"?) | \Z )""",
     re.S | re.X,
 )
 _CONTROLS = {code: json.dumps(chr(code))[1:-1] for code in range(0x20)}
@@ -39,6 +40,10 @@ def is_json(text: str) -> bool:
 
 def is_object(text: str) -> bool:
     return text.lstrip(_SPACE).startswith("{") and is_json(text)
+
+
+def may_hold_a_tag(text: str) -> bool:
+    return "<" in text or "\\u003" in text
 
 
 def canonical(text: str) -> str:

@@ -3,7 +3,7 @@
 - A **case** is a dict: what the server says (`reasoning`, `content`, `calls`, `finish`), chat fields that change the
   `request`, and what the client should get (`want`). `cases/` holds tables of them, which are model-labelled.
 - `chat`, `responses` and `messages` write a case in their API's shape, and read the answer back as a `Seen`.
-- `markup` writes calls in each dialect.
+- `markup` writes calls in each dialect, and `damage` changes one part of a request or reply.
 - `captures/` holds bytes recorded from llama-server (llama.cpp build 9222) running a scripted model.
 """
 

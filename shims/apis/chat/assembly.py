@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from shims import jsontext
-from shims.apis.adapter import limit_calls
+from shims.apis.adapter import JOINED, limit_calls
 from shims.apis.wire import Json, integer, mapping, string
 from shims.calls import Call, Offer, syntax
 
@@ -64,6 +64,13 @@ class Assembly:
         draft.pieces.append(text)
         draft.length += len(text)
         self._by_index[index] = self._by_index[None] = self._by_id[draft.id] = draft
+
+    def join(self) -> int:
+        """Returns the length of the arguments, for which no events are kept any longer."""
+        for draft in self.drafts:
+            draft.pieces = ["".join(draft.pieces)]
+            self._expect(False, JOINED)
+        return sum(draft.length for draft in self.drafts)
 
     def calls(self) -> list[Call]:
         return [

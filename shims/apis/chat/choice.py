@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from shims.apis.adapter import Faults, in_pieces
 from shims.apis.chat.assembly import Assembly, write_call, write_deltas
 from shims.apis.wire import Json, mappings, string
-from shims.calls import STOP, TOOL_CALLS, Call, Judge, Offer, Policy, Text
+from shims.calls import STOP, TOOL_CALLS, Call, Judge, Lane, Offer, Policy, Text
 from shims.faults import ModelReason, Verdict
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")  # vLLM uses the second, or both
+TEXT_FIELDS = ("content", *_REASONING_FIELDS)
 
 
 class Choice:
@@ -35,12 +36,12 @@ class Choice:
     def changed(self) -> bool:
         return self.misshapen or self.text is not None or self.calls is not None
 
-    def passes(self, delta: Json) -> bool:
-        """Takes a delta that is only text, if that plainly goes out as it came."""
-        if len(delta) == 1 and type(content := delta.get("content")) is str:
-            return self.role_sent and self.judge.prose.passes("", content)
+    def lane_for(self, delta: Json) -> tuple[str, Lane | None]:
+        """The text of a delta, and the lane for it if the delta holds nothing else."""
+        reasoning, content = self._text_of(delta)
         only_text = self.role_sent and delta.get("role") is None and not delta.get("tool_calls")
-        return only_text and self.judge.prose.passes(*self._text_of(delta))
+        lane = self.judge.prose.lane(not content) if only_text and bool(reasoning) != bool(content) else None
+        return reasoning or content, lane
 
     def read(self, delta: Json, finish: str, whole: bool = False) -> None:
         role = delta.get("role")
@@ -111,7 +112,7 @@ class Choice:
 
     @staticmethod
     def _strip_text(delta: Json) -> None:
-        for name in ("content", *_REASONING_FIELDS):
+        for name in TEXT_FIELDS:
             if isinstance(delta.get(name), str):
                 del delta[name]
 

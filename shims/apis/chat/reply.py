@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from shims.apis import sse
-from shims.apis.adapter import Adapter, Broken, Faults, openai_error
-from shims.apis.chat.choice import Choice
+from shims.apis.adapter import LEAST_EVENT_BYTES, MAX_GLANCED_ITEMS, Adapter, Broken, Faults, Glance, openai_error
+from shims.apis.chat.choice import TEXT_FIELDS, Choice
+from shims.apis.mould import Mould
 from shims.apis.wire import Json, integer, mapping, mappings, string
-from shims.calls import TOOL_CALLS, Offer, Policy
+from shims.calls import TOOL_CALLS, Offer, Plain, Policy
 
 MAX_CHOICES = 128  # any more are forwarded unjudged
 
 _HEAD = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
 _EMPTY: tuple[object, ...] = (None, "", [], {})
+_ANY_OTHER_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 
 
 class ChatAdapter(Adapter):
@@ -24,8 +26,24 @@ class ChatAdapter(Adapter):
         self._head: Json = {}  # the fields that every chunk repeats
         self._tokens: int | None = None
 
+    def glance(self, reply: Json) -> Glance | None:
+        calls: list[Plain] = []
+        try:
+            [entry] = reply["choices"]
+            message = entry["message"]
+            for call in message.get("tool_calls") or ():
+                id, name, arguments = call["id"], call["function"]["name"], call["function"]["arguments"]
+                if not type(id) is type(name) is type(arguments) is str or call["type"] != "function":
+                    return None
+                if not name or "custom" in call or len(calls) == MAX_GLANCED_ITEMS:
+                    return None
+                calls.append((id, name, arguments))
+            text = "".join(filter(None, map(message.get, TEXT_FIELDS)))
+            return (text, calls, entry["finish_reason"], _tokens(reply)) if message["role"] else None
+        except _ANY_OTHER_SHAPE:
+            return None
+
     def whole(self, reply: Json) -> bool:
-        self.identify(reply)
         changed = False
         for index, entry in enumerate(mappings(reply.get("choices"))[:MAX_CHOICES]):
             if message := mapping(entry.get("message")):
@@ -48,7 +66,7 @@ class ChatAdapter(Adapter):
         return all(finishes) and len(finishes) >= min(self.offer.choices, MAX_CHOICES)
 
     def read(self, event: bytes, data: Json) -> bytes:
-        if not self._queue and (not data or self._is_plain_text(data)):
+        if not self._queue and (not data or self._passes(event, data)):
             return event
         entries = mappings(data.get("choices"))
         if entries and not self._head:
@@ -59,20 +77,26 @@ class ChatAdapter(Adapter):
             if choice := self._choice(entry):
                 choice.read(mapping(entry.get("delta")), string(entry.get("finish_reason")))
         self._queue.append(event)
-        self.held_bytes += len(event)
+        self.held_bytes += max(len(event), LEAST_EVENT_BYTES)
         # Usage waits too, since a missing finish reason has to go before it.
         if (not entries and (data.get("usage") or len(self._queue) > 1)) or self._must_wait():
             return b""
         return b"".join(self._release())
 
-    def _is_plain_text(self, data: Json) -> bool:
-        """The usual event, which goes out at once: one choice, and one more piece of its text."""
+    def _passes(self, event: bytes, data: Json) -> bool:
+        """Takes the usual event, which goes out at once: one choice, and one more piece of its plain text."""
         try:
             [entry] = data["choices"]
-            choice = self._choices[entry["index"]]
-            return not (entry.get("finish_reason") or data.get("usage")) and choice.passes(entry["delta"])
-        except (LookupError, TypeError, ValueError, AttributeError):  # any other shape
+            if entry.get("finish_reason") or data.get("usage"):
+                return False
+            text, lane = self._choices[entry["index"]].lane_for(entry["delta"])
+        except _ANY_OTHER_SHAPE:
             return False
+        if lane is None or "<" in text:
+            return False
+        lane(text)
+        self.mould = None if entry.get("logprobs") else Mould.of(event, text, lane)  # no two logprobs are alike
+        return True
 
     def _choice(self, entry: Json) -> Choice | None:
         index = integer(entry.get("index")) or 0
@@ -87,6 +111,17 @@ class ChatAdapter(Adapter):
     def heartbeat(self) -> bytes:
         index = min((index for index, choice in self._choices.items() if not choice.finish_sent), default=None)
         return b"" if index is None else sse.write(self._chunk(index, {}))
+
+    def join_calls(self) -> None:
+        kept = [event for event in self._queue if not self._is_only_calls(sse.json_of(event))]
+        if len(kept) < len(self._queue):
+            self._queue = kept or [b""]
+            self.held_bytes = sum(max(len(event), LEAST_EVENT_BYTES) for event in kept)
+            self.held_bytes += sum(choice.assembly.join() for choice in self._choices.values())
+
+    def _is_only_calls(self, chunk: Json) -> bool:
+        calls = [mapping(entry.get("delta")).pop("tool_calls", None) for _, entry in _entries(chunk)]
+        return any(calls) and self._says_nothing(chunk)
 
     def settle(self) -> None:
         for choice in self._choices.values():
@@ -154,7 +189,8 @@ class ChatAdapter(Adapter):
     def _says_nothing(self, chunk: Json) -> bool:
         values = [value for key, value in chunk.items() if key != "choices" and key not in self._head]
         for _, entry in _entries(chunk):
-            values += [value for key, value in entry.items() if key != "index"]
+            values += [value for key, value in entry.items() if key not in ("index", "delta")]
+            values += mapping(entry.get("delta")).values()
         return all(value in _EMPTY for value in values)
 
 

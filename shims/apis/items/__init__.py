@@ -4,8 +4,8 @@ Such an API provides an `ItemAdapter`, which reads its events, and an `ItemWrite
 changes, items may come and go, so from then on every event is rewritten with the numbers that the client knows.
 """
 
-from shims.apis.items.adapter import ItemAdapter
+from shims.apis.items.adapter import ItemAdapter, output_tokens
 from shims.apis.items.item import Entry, Item, Kind
 from shims.apis.items.writer import ItemWriter
 
-__all__ = ["Entry", "Item", "ItemAdapter", "ItemWriter", "Kind"]
+__all__ = ["Entry", "Item", "ItemAdapter", "ItemWriter", "Kind", "output_tokens"]

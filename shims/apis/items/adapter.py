@@ -1,12 +1,15 @@
 """Shows a list of items to the judge, and queues their events."""
 
 from abc import abstractmethod
+from functools import cached_property
+from io import StringIO
 
-from shims.apis.adapter import Adapter, Broken, Faults, limit_calls
+from shims.apis.adapter import JOINED, LEAST_EVENT_BYTES, Adapter, Broken, Faults, limit_calls
 from shims.apis.items.item import Entry, Item, Kind
 from shims.apis.items.writer import ItemWriter
-from shims.apis.wire import Json
-from shims.calls import Call, Judge, Offer, Policy
+from shims.apis.mould import Mould
+from shims.apis.wire import Json, integer, mapping
+from shims.calls import Call, Judge, Lane, Offer, Policy
 from shims.faults import ModelReason
 
 
@@ -22,11 +25,14 @@ class ItemAdapter(Adapter):
         self.tokens: int | None = None
         self.ending: list[bytes] = []  # the events that say how the reply finished
         self.rewriting = False
-        self._judge = Judge(offer, policy, faults.report)
         self._queue: list[Entry] = []
         self._kept_bytes = 0
-        self._has_calls = False
+        self._has_calls = self._joined = False
         self._unheard = False  # the last item is text that may yet turn out to be all markup or reasoning
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.offer, self.policy, self.faults.report)
 
     @abstractmethod
     def route(self, event: bytes, data: Json) -> Entry | None:
@@ -46,6 +52,10 @@ class ItemAdapter(Adapter):
     def released(self) -> None:
         """Learns that every event so far, short of `ending`, has gone out as it came."""
 
+    def mould_of(self, entry: Entry, item: Item, data: Json, lane: Lane) -> Mould | None:
+        """For the events after one that was plain text."""
+        return Mould.of(entry.event, entry.text, lane)
+
     def add_item(self, kind: Kind, body: Json, index: int | None) -> Item:
         limit_calls(len(self.items))
         if index not in (None, len(self.items)):
@@ -62,11 +72,11 @@ class ItemAdapter(Adapter):
     def enqueue(self, entry: Entry) -> None:
         item, text = entry.item, entry.text
         if item and item.kind is Kind.CALL:
-            item.arguments.append(text)
+            item.arguments.write(text)
             entry.text = ""
         elif item and text:
-            item.texts.setdefault(entry.part, [])
-            self._judge.prose.feed(*_as_prose(item, text))
+            item.texts.setdefault(entry.part, StringIO())
+            self._judge.prose.feed(*(("", text) if item.kind is Kind.TEXT else (text, "")))
             self._unheard = self._unheard and text.isspace()
         self._queue.append(entry)
 
@@ -80,19 +90,29 @@ class ItemAdapter(Adapter):
 
     def read(self, event: bytes, data: Json) -> bytes:
         entry = self.route(event, data)
-        if entry and self._passes(entry):
-            self.released()
+        if entry and self._passes(entry, data):
             return event
         if entry:
             self.enqueue(entry)
         else:
             self.ending.append(event)
-        self.held_bytes += len(event)
+        self.held_bytes += max(len(event), LEAST_EVENT_BYTES)
         if self._has_calls or self.ending or self._unheard or self._judge.prose.holding:
             return b""
         return self._release()
 
+    def join_calls(self) -> None:
+        places = {entry.item: entry for entry in self._queue if entry.item and entry.item.kind is Kind.CALL}
+        kept = [entry for entry in self._queue if entry.item is None or places.get(entry.item, entry) is entry]
+        if len(kept) < len(self._queue):
+            self._joined = True
+            self._queue, events = kept, [*(entry.event for entry in kept), *self.ending]
+            self.held_bytes = self._kept_bytes + sum(max(len(event), LEAST_EVENT_BYTES) for event in events)
+            self.held_bytes += sum(item.arguments.tell() for item in places)
+
     def settle(self) -> None:
+        if self._joined:
+            self.misshapen(JOINED)
         parsed = [call for item in self.items if (call := self.parsed(item))]
         calls, finish = self._judge.settle(parsed, self.finish, self.tokens, self.seed)
         self.rewriting |= calls != parsed or finish != self.finish
@@ -128,14 +148,18 @@ class ItemAdapter(Adapter):
         self.rewriting |= self._has_calls
         return self._release() + self.writer.write(self.error_event(broken) | note)
 
-    def _passes(self, entry: Entry) -> bool:
+    def _passes(self, entry: Entry, data: Json) -> bool:
         """Takes one more piece of an item's text, if that plainly goes out as it came."""
         item, text = entry.item, entry.text
-        if self.rewriting or self.holding or not (item and text and item.shown):
+        if self.rewriting or self.holding or not (item and text and item.shown and item.kind is not Kind.CALL):
             return False
-        if passes := self._judge.prose.passes(*_as_prose(item, text)):
-            self._keep(item, text, entry.part)
-        return passes
+        if "<" in text or (lane := self._judge.prose.lane(item.kind is Kind.REASONING)) is None:
+            return False
+        lane(text)
+        self.keep(item, text, entry.part)
+        self.released()
+        self.mould = None if item.blank else self.mould_of(entry, item, data, lane)
+        return True
 
     def _release(self, last: bool = False) -> bytes:
         entries, self._queue = self._queue, []
@@ -160,19 +184,19 @@ class ItemAdapter(Adapter):
             for entry, item in spoken:
                 if item.kind is Kind.TEXT and text.moved and not moved:
                     item.thought, moved = item.thought or Item(Kind.REASONING, {}, item.position), {item: text.moved}
-                    self._keep(item.thought, text.moved, 0)
+                    self.keep(item.thought, text.moved, 0)
                 if item.kind is Kind.TEXT or self.edits_reasoning:
                     entry.text = unassigned.pop(item.kind, "")
         for entry, item in spoken:
-            self._keep(item, entry.text, entry.part)
+            self.keep(item, entry.text, entry.part)
         return moved
 
-    def _keep(self, item: Item, text: str, part: int) -> None:
+    def keep(self, item: Item, text: str, part: int) -> None:
         if text and (self.keeps_text or item.blank):  # a blank item's events are waiting, and have to count
-            item.texts.setdefault(part, []).append(text)
+            (item.texts.get(part) or item.texts.setdefault(part, StringIO())).write(text)
             item.blank = item.blank and text.isspace()
             self.held_bytes = self._kept_bytes = self._kept_bytes + len(text)
 
 
-def _as_prose(item: Item, text: str) -> tuple[str, str]:
-    return ("", text) if item.kind is Kind.TEXT else (text, "")
+def output_tokens(holder: Json) -> int | None:
+    return integer(mapping(holder.get("usage")).get("output_tokens"))

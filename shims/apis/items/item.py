@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from io import StringIO
 
 from shims.apis.wire import Json
 from shims.calls import Call
@@ -19,8 +20,8 @@ class Item:
     kind: Kind
     body: Json  # as the server last gave it; empty if the item is new
     position: int = 0  # in the server's order
-    arguments: list[str] = field(default_factory=list)  # as they were streamed
-    texts: dict[int, list[str]] = field(default_factory=dict)  # what is sent for each part that has had text
+    arguments: StringIO = field(default_factory=StringIO)  # as they were streamed
+    texts: dict[int, StringIO] = field(default_factory=dict)  # what is sent for each part that has had text
     call: Call | None = None  # what is sent for a call
     thought: "Item | None" = None  # holds the reasoning that is moved out of it
     blank: bool = True  # there is nothing in it to show
@@ -37,7 +38,7 @@ class Item:
         return self.kind is not Kind.TEXT or self.shown or not self.blank
 
     def text(self, part: int = 0) -> str:
-        return "".join(self.texts.get(part, ()))
+        return self.texts[part].getvalue() if part in self.texts else ""
 
 
 @dataclass(slots=True)

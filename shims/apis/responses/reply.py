@@ -4,13 +4,15 @@ from typing import Any
 
 from shims import jsontext
 from shims.apis import sse
-from shims.apis.adapter import Broken, Faults, openai_error
-from shims.apis.items import Entry, Item, ItemAdapter, Kind
+from shims.apis.adapter import MAX_GLANCED_ITEMS, Broken, Faults, Glance, openai_error
+from shims.apis.items import Entry, Item, ItemAdapter, Kind, output_tokens
+from shims.apis.mould import Mould
 from shims.apis.responses.writer import ADDED, DELTAS, DONE, STREAMS, TEXTUAL, ResponsesWriter
 from shims.apis.wire import Json, integer, mapping, mappings, string
-from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, End, Offer, Policy, syntax
+from shims.calls import LENGTH, STOP, TOOL_CALLS, Call, End, Lane, Offer, Policy, syntax
 
 _KINDS = {"message": Kind.TEXT, "reasoning": Kind.REASONING, "function_call": Kind.CALL}
+_NUMBER_KEY = b'"sequence_number"'
 _ENDINGS = ("response.completed", "response.incomplete")
 
 
@@ -28,6 +30,20 @@ class ResponsesAdapter(ItemAdapter):
         super().identify(reply)
         self.writer.seed = self.writer.seed or self.seed
 
+    def glance(self, reply: Json) -> Glance | None:
+        text, calls, items = "", [], mappings(reply.get("output"))
+        if reply.get("status") != "completed" or len(items) > MAX_GLANCED_ITEMS:
+            return None
+        for item in items:
+            kind, arguments = item.get("type"), string(item.get("arguments"))
+            if kind in ("message", "reasoning"):
+                text += "".join([string(part.get("text")) for part in mappings(item.get("content"))])
+            elif kind == "function_call" and item.get("status") != "incomplete" and "namespace" not in item:
+                calls.append((string(item.get("call_id")), string(item.get("name")), arguments))
+            else:
+                return None
+        return text, calls, TOOL_CALLS if calls else STOP, output_tokens(reply)
+
     def whole(self, reply: Json) -> bool:
         if reply.get("status") not in (None, "completed", "incomplete") or not isinstance(reply.get("output"), list):
             return False  # a background response has nothing to judge yet
@@ -40,6 +56,7 @@ class ResponsesAdapter(ItemAdapter):
         kind, body, index = data.get("type"), mapping(data.get("item")), integer(data.get("output_index"))
         if kind in _ENDINGS:
             response = mapping(data.get("response"))
+            self.identify(response)
             self._read_response(response, kind == "response.incomplete" or response.get("status") == "incomplete")
             self.over = True
             return None
@@ -81,7 +98,6 @@ class ResponsesAdapter(ItemAdapter):
                 self.enqueue(Entry(b"", item, string(part.get("text")), n))
 
     def _read_response(self, response: Json, incomplete: bool) -> None:
-        self.identify(response)
         unmatched: dict[str, list[Item]] = {}  # servers may give an item new ids here, so match by type and order
         for item in reversed(self.items):
             unmatched.setdefault(string(item.body.get("type")), []).append(item)
@@ -90,7 +106,7 @@ class ResponsesAdapter(ItemAdapter):
             item = streamed.pop() if streamed else self._add(body, None)
             self._read_item(item, body | {key: item.body[key] for key in ("id", "call_id") if key in item.body})
             self.enqueue(Entry(b"", item))
-        self.tokens = integer(mapping(response.get("usage")).get("output_tokens"))
+        self.tokens = output_tokens(response)
         # This API has no finish reason that could be at odds with the calls.
         self.finish = LENGTH if incomplete else TOOL_CALLS if any(map(_is_call, self.items)) else STOP
 
@@ -105,7 +121,7 @@ class ResponsesAdapter(ItemAdapter):
         body = item.body
         if item.kind is not Kind.CALL:
             return Call("", opaque=True, source=item) if _is_call(item) else None
-        streamed, arguments = "".join(item.arguments), body.get("arguments")
+        streamed, arguments = item.arguments.getvalue(), body.get("arguments")
         if arguments is not None and not isinstance(arguments, str):
             self.misshapen("arguments are not a string")
             arguments = jsontext.dumps(arguments).decode()
@@ -120,6 +136,26 @@ class ResponsesAdapter(ItemAdapter):
     def released(self) -> None:
         if type(self._number_read) is int:
             self.writer.number = self._number_read
+
+    def mould_of(self, entry: Entry, item: Item, data: Json, lane: Lane) -> Mould | None:
+        """Here each piece is kept too, and where events are numbered, the next one has the next number."""
+        number, event = data.get("sequence_number"), entry.event
+        field = _NUMBER_KEY + (b": %d" if _NUMBER_KEY + b": " in event else b":%d")
+        if number is not None and (
+            type(number) is not int or event.count(_NUMBER_KEY) > 1 or field % number not in event
+        ):
+            return None
+
+        def take(text: str) -> None:
+            lane(text)
+            self.keep(item, text, entry.part)
+            if mould and number is not None:
+                self.writer.number = self._number_read = last = self._number_read + 1
+                mould.replace(field % last, field % (last + 1))
+
+        if (mould := Mould.of(event, entry.text, take)) and number is not None:
+            mould.replace(field % number, field % (number + 1))
+        return mould
 
     def heartbeat(self) -> bytes:
         """It repeats the last number, since the held events may yet go out with the numbers that they have."""

@@ -11,6 +11,7 @@ from shims.calls.dialects.parameters import Key, Parameters
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _NAME = re.compile(r"(?:\w[\w.:/-]{0,255}+)?")
+_LAST_WORD = re.compile(rf"({_NAME.pattern})\s*+\Z")
 
 
 def _read_key(cursor: Cursor) -> Key:
@@ -26,8 +27,8 @@ _PARAMETERS = Parameters("<arg_key>", "</arg_value>", _CLOSE, rf"{_OPEN}\s*+(?=\
 def _read(cursor: Cursor) -> Call:
     # Any word can follow a mention of the opener, so a name alone proves little.
     start = cursor.after_space()
-    first = cursor.text[start : start + 1].casefold()
-    if start > cursor.at and not any(name.casefold().startswith(first) for name in cursor.offer.tools):
+    last = _LAST_WORD.match(cursor.text, start) if cursor.ended and start > cursor.at else None
+    if last and not any(name.casefold().startswith(last[1].casefold()) for name in cursor.offer.tools):
         raise Unreadable("prose follows the opener")
     cursor.at = start
     cursor.begin(cursor.word(_NAME))

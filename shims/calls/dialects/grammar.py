@@ -15,7 +15,7 @@ from shims.jsontext import JsonError
 _STEPS_FOR_JSON = 16  # it takes about as long as looking for that many tags
 
 _SPACE = re.compile(r"\s*")
-_SPARE_BRACKETS = re.compile(r"(?:\s*+[]}])*+")
+_SPARE_BRACKETS = re.compile(r"(?>\s*+[]}])*+")
 _WORD = re.compile(r"[^<>\n]{0,256}")
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from shims.apis import APIS, Exchange, Policy
 from shims.faults import Fault, ModelReason, codes_of
 from tests.replies import FORMS, chat, exchange, judge, messages, relay
+from tests.replies.damage import damage
 from tests.replies.markup import qwen_tagged
 from tests.replies.script import encode
 
@@ -92,7 +93,7 @@ def test_a_fault_after_the_reply_is_complete_is_ignored(form):
 @pytest.mark.parametrize("mode", ["repair", "observe"])
 def test_an_endless_call_is_too_large(form, mode):
     judging = exchange(form, mode=mode, max_held_bytes=5000)
-    for event in form.events({"calls": [["write", "x" * 500]], "finish": "stop"}, 1):
+    for event in form.events({"calls": [["write", "x" * 6000]], "finish": "stop"}, 10):
         sent = judging.feed(event)
         assert judging.held_bytes <= 5000 and (sent is event or mode == "repair")
     assert (codes_of(judging.faults), judging.broken) == (["too_large"], mode == "repair")
@@ -153,22 +154,6 @@ def test_large_arguments_go_out_in_small_pieces(form):
     assert form.read_stream(sent).parsed_calls == [call]
     pieces = [line for line in sent.splitlines() if line.startswith(b"data") and b'delta"' in line]
     assert max(map(len, pieces)) < 16 << 10
-
-
-ODD = [None, 7, -1, 10**30, 1.5, float("-inf"), True, "", "x\n\udce9", [], [None], [{}], {}, {"type": []}]
-
-
-def damage(value, data):
-    """`value` with one part, somewhere in it, replaced or removed."""
-    keys = list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    if not keys or data.draw(st.integers(0, 7)) == 7:
-        return data.draw(st.sampled_from(ODD))
-    key = data.draw(st.sampled_from(keys))
-    if data.draw(st.integers(0, 7)) == 7:
-        del value[key]
-    else:
-        value[key] = damage(value[key], data)
-    return value
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)

@@ -63,3 +63,12 @@ def test_a_mended_history_leaves_a_healthy_reply_untouched():
     events = chat.events({"content": "Done.", "finish": "stop"}, 2)
     assert b'"arguments": "{}"' in exchange.request
     assert relay(exchange, events) == b"".join(events)
+
+
+@every_api
+def test_lone_surrogates_and_pairs_reach_the_server_as_they_came(form):
+    text = "\ud83d \\ud83d \U0001f600"
+    came = request(form, json.dumps(f'{{"path": {json.dumps(text, ensure_ascii=False)},}}'))
+    arguments = f'{{"path": {json.dumps(text, ensure_ascii=False)}}}'
+    wanted = request(form, spelled_for(form, json.dumps({"path": text}) if form is messages else arguments))
+    assert json.loads(Exchange(APIS[form.PATH], came, Policy()).request) == json.loads(wanted)

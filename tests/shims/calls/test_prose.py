@@ -68,12 +68,19 @@ def test_kept_think_tags_still_count_as_reasoning(form):
         {"content": "Use <tool_call>{...}</tool_call>, <tool_call>name</tool_call> or <function=shell>"},
         {"content": "It opens with <tool_call>"},
         {"content": "It opens with <tool_call> and", "finish": "length"},
+        {"content": "It opens with <tool_call> so", "finish": "length"},
         {"content": "At the cap.", "request": {"max_tokens": 9}},
     ],
 )
 def test_text_that_makes_no_call(case):
     seen = judge_every_way(case)
     assert (seen.verdict, seen.untouched) == ("valid", True)
+
+
+@pytest.mark.parametrize("quote", ["``a` ", "\n```\n"])
+def test_a_quotation_is_seen_across_the_blocks_of_a_long_text(quote):
+    for length in range(65_532, 65_538):
+        assert judge({"content": "x" * length + quote + CALL.replace("\n", "")}).untouched
 
 
 @pytest.mark.parametrize(

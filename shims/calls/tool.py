@@ -1,0 +1,64 @@
+"""An offered tool. Its schema is the client's and its arguments are the model's, so the work on them is bounded."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from shims.calls.outline import outline
+from shims.schemas import Schema, SchemaError, Shape, read_shape
+
+SMALL_SCHEMA_BYTES = 16 << 10
+MAX_CHECKED_VALUES = 1_000_000
+MAX_CHECKED_DEPTH = 32  # under a schema that goes deeper, as a recursive one does
+# A step is one subschema applied to one value, or to 64 bytes of it. An error holds a copy of what failed.
+MAX_CHECK_STEPS = 20_000_000
+MAX_EXPLAIN_STEPS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    shape: Shape
+    schema: Schema | None = None
+    problem: str = ""  # why there is no schema
+    small: int = 0  # arguments of up to this many bytes need no measuring
+
+    def accepts(self, arguments: bytes) -> bool | None:
+        """Whether `arguments` pass the schema; None if that cannot be found out within the limits."""
+        if self.schema and (len(arguments) <= self.small or self._takes_at_most(MAX_CHECK_STEPS, arguments)):
+            return self.schema.accepts(arguments)
+        return None
+
+    def can_explain(self, arguments: bytes) -> bool:
+        return len(arguments) <= self.small or self._takes_at_most(MAX_EXPLAIN_STEPS, arguments)
+
+    def _takes_at_most(self, steps: int, arguments: bytes) -> bool:
+        values, depth = outline(arguments, MAX_CHECKED_VALUES)
+        if values > MAX_CHECKED_VALUES or (depth > MAX_CHECKED_DEPTH and not self.small):
+            return False
+        return self.shape.checks(min(depth, MAX_CHECKED_DEPTH)) * (values + len(arguments) // 64) <= steps
+
+
+def compile_tool(name: str, schema: bytes) -> Tool:
+    """Agents send the same tools on every turn. Two caches bound the memory as well as the count."""
+    is_small = len(name) + len(schema) <= SMALL_SCHEMA_BYTES
+    return (_compile_light(name, schema) if is_small else None) or _compile_heavy(name, schema)
+
+
+@lru_cache(maxsize=512)
+def _compile_light(name: str, text: bytes) -> Tool | None:
+    tool = _compile_heavy(name, text)
+    return None if tool.schema and tool.schema.patterns else tool  # a short pattern can take a megabyte
+
+
+@lru_cache(maxsize=16)
+def _compile_heavy(name: str, text: bytes) -> Tool:
+    try:
+        schema = Schema(b"true" if text in (b"", b"null") else text)
+    except SchemaError as error:
+        with suppress(SchemaError):  # a pattern with lookaround is common, and says nothing against the types
+            return Tool(name, read_shape(text), problem=str(error))
+        return Tool(name, Shape(), problem=str(error))
+    checks = schema.shape.checks(MAX_CHECKED_DEPTH)
+    is_bounded = checks < MAX_EXPLAIN_STEPS and checks == schema.shape.checks(2 * MAX_CHECKED_DEPTH)
+    return Tool(name, schema.shape, schema, small=int(MAX_EXPLAIN_STEPS // checks) if is_bounded else 0)

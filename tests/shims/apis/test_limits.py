@@ -1,0 +1,100 @@
+"""Each limit stops what it is for, and lets honest traffic of the same size through."""
+
+import json
+
+import pytest
+from hypothesis import given
+
+from shims.apis import APIS, Exchange, Policy, wire
+from shims.calls import scanner
+from shims.calls.outline import outline
+from shims.faults import codes_of
+from tests.replies import FORMS, exchange, judge, judge_every_way, relay
+from tests.replies.markup import qwen_tagged
+from tests.strategies import json_texts
+
+every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+TINY_VALUES = b"[%b0]" % (b"{}," * (wire.MAX_VALUES // 2))
+TABLE = '1,[{"\\' * wire.MAX_VALUES
+
+
+def measured(value):
+    if not isinstance(value, list):
+        return 0, 0
+    values, depths = zip((0, 0), *map(measured, value), strict=True)
+    return sum(values) + (len(value) or 1), max(depths) + 1
+
+
+@given(json_texts)
+def test_the_outline_counts_nothing_inside_strings(text):
+    value = json.loads(text, object_pairs_hook=lambda pairs: [value for _, value in pairs])
+    assert outline(text.encode(errors="backslashreplace"), 10**9) == measured(value)
+
+
+@every_api
+def test_too_many_values_are_not_built(form):
+    assert not Exchange(APIS[form.PATH], b'{"tool_choice": %b}' % TINY_VALUES, Policy()).judged
+    judging, body = exchange(form), b'{"logprobs": %b}' % TINY_VALUES
+    assert (judging.whole(body), codes_of(judging.faults)) == (body, ["too_large"])
+
+
+def test_a_long_string_is_one_value():
+    case = {"calls": [["Write", json.dumps({"path": "a", "content": TABLE})]], "finish": "tool_calls"}
+    assert judge(case | {"request": {"user": TABLE}}).faults == {"tool_name"}
+
+
+@every_api
+def test_tiny_held_events_count_for_more_than_their_bytes(form):
+    head = b"".join(form.events({"calls": [["now", "{}"]], "finish": "tool_calls"}, 9)[:2])
+    sent = relay(judging := exchange(form, max_held_bytes=10_000), [head, b":\n\n" * 100])
+    assert b"too_large" in sent and judging.broken
+
+
+@every_api
+def test_a_call_whose_events_are_too_many_to_hold_is_still_delivered(form):
+    calls = [["now", {}], ["write", {"path": "a", "content": "word " * 800}]]
+    case = {"content": "So.", "calls": [[name, json.dumps(each)] for name, each in calls], "finish": "tool_calls"}
+    seen = judge(case, form, 4, max_held_bytes=30_000)
+    assert (seen.content, seen.parsed_calls, seen.faults) == ("So.", calls, {"delta_shape"})
+
+
+def test_markup_that_is_too_long_stays_text(monkeypatch):
+    monkeypatch.setattr(scanner, "MAX_MARKUP_CHARACTERS", 200)
+    seen = judge_every_way({"content": qwen_tagged([["shell", {"command": "a" * 200}]])})
+    assert (seen.faults, seen.untouched) == ({"invalid_markup"}, True)
+
+
+SELF = {"$ref": "#/$defs/a"}
+LIST = {"type": "array", "items": SELF}
+ANY_JSON = {"anyOf": [{"type": ["string", "number"]}, LIST, {"type": "object", "additionalProperties": SELF}]}
+DOUBLING = {"anyOf": [LIST, LIST | {"maxItems": 9}]}
+NAMED = {"$anchor": "a", "anyOf": [{"type": "array", "items": {"$ref": "#a"}}] * 2}
+UUID = (
+    "^([0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[1-8][0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}|0{8}(-0{4}){3}-0{12})$"
+)
+
+
+def nested(depth, value):
+    return [nested(depth - 1, value)] if depth else value
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "faults"),
+    [
+        (ANY_JSON, nested(28, {"b": [1] * 5000}), set()),
+        (ANY_JSON, nested(28, {"b": None}), {"schema_violation"}),
+        (ANY_JSON, nested(40, None), {"bad_tool_schema"}),
+        (DOUBLING, nested(3, None), {"schema_violation"}),
+        (DOUBLING, nested(30, None), {"bad_tool_schema"}),
+        (NAMED, nested(30, None), {"bad_tool_schema"}),
+        ({"items": {"type": "string"}}, [[0]] * 200_000, {"schema_violation"}),
+        ({"properties": {str(n): {"pattern": UUID} for n in range(100)}}, {"7": "x"}, {"schema_violation"}),
+        ({"allOf": [{"pattern": f"\\pL{{15}}|{n}|"} for n in range(200)]}, "a", {"bad_tool_schema"}),
+        ({"allOf": [{"pattern": "a"}] * 300}, "a", {"bad_tool_schema"}),
+    ],
+    ids=lambda value: "",
+)
+def test_the_work_of_a_schema_is_bounded(schema, value, faults):
+    tool = {"function": {"name": "f", "parameters": {"properties": {"a": SELF}, "$defs": {"a": schema}}}}
+    seen = judge({"calls": [["f", json.dumps({"a": value})]], "finish": "tool_calls", "request": {"tools": [tool]}})
+    assert (seen.faults, seen.untouched) == (faults, True)

@@ -1,0 +1,106 @@
+"""The mould and the glance save work, and never change a result."""
+
+import json
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shims.apis import wire
+from shims.apis.mould import Mould
+from tests.replies import FORMS, cases_for, exchange, relay
+from tests.replies.damage import damage
+from tests.replies.markup import qwen_tagged
+from tests.replies.script import encode
+
+every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+think_tags = st.sampled_from(["keep", "move", "open"])
+CALL = qwen_tagged([["shell", {"command": "ls"}]])
+WORDS = ["word", "@@@@", "\n```", "\n", " `", "\n    ", '"', "é", "<think>", "</think>", "type", "text", CALL]
+texts = st.lists(st.sampled_from(WORDS), max_size=8).map(lambda words: "".join(word.ljust(4) for word in words))
+# Each stands where the string "@@@@" was.
+STRINGS = [
+    b'""',
+    b'"\\u003c"',
+    b'"\\ud83d"',
+    b'"\xff"',
+    b'"\t"',
+    b'"a","error":"b"',
+    b'\n"a"\n',
+    b'"a"\n\n',
+    b"7",
+    b'"',
+]
+
+
+def outcome(judging, sent):
+    return sent, judging.faults, judging.model, judging.fingerprint, judging.refusal
+
+
+@every_api
+@settings(max_examples=150)
+@given(reasoning=texts, content=texts, think_tags=think_tags, data=st.data())
+def test_a_stream_is_the_same_without_the_mould(form, reasoning, content, think_tags, data):
+    events = form.events({"reasoning": reasoning, "content": content, "finish": "stop"}, 4)
+    events = [
+        event.replace(b'"@@@@"', data.draw(st.sampled_from([b'"word"', *STRINGS]))) for event in events[:16]
+    ] + events[16:]
+    at = data.draw(st.integers(0, len(events) - 1))
+    events[at : at + 1] = data.draw(
+        st.sampled_from([[events[at]], [], [events[at]] * 2, [events[at][:9], events[at][9:]]])
+    )
+    limit = data.draw(st.sampled_from([300, 1 << 20]))
+
+    def run():
+        judging = exchange(form, think_tags=think_tags, max_held_bytes=limit)
+        steps = [(judging.feed(event), judging.held_bytes, judging.heartbeat()) for event in events]
+        return outcome(judging, [*steps, judging.end()])
+
+    with patch.object(Mould, "of", return_value=None):
+        parsed = run()
+    assert run() == parsed
+
+
+@every_api
+@pytest.mark.parametrize("field", ["content", "reasoning"])
+def test_plain_text_is_not_parsed(form, field):
+    events = form.events({field: "One, " * 9 + 'two "é"\n' * 99, "finish": "stop"}, 3)
+    with patch.object(wire, "loads", wraps=wire.loads) as loads:
+        assert relay(exchange(form), events) == b"".join(events)
+    assert loads.call_count < 12
+
+
+def assert_the_glance_changes_nothing(form, case, body, **policy):
+    def run():
+        judging = exchange(form, case, **policy)
+        return outcome(judging, judging.whole(body))
+
+    with patch("shims.apis.exchange.is_healthy", return_value=False):
+        judged = run()
+    assert run() == judged
+
+
+@every_api
+def test_every_case_is_the_same_without_the_glance(form):
+    for case in filter(form.can_say_whole, cases_for(form)):
+        assert_the_glance_changes_nothing(form, case, form.whole(case))
+
+
+@every_api
+@settings(max_examples=300)
+@given(calls=st.integers(0, 2), think_tags=think_tags, data=st.data())
+def test_a_damaged_reply_is_the_same_without_the_glance(form, calls, think_tags, data):
+    case = {"reasoning": "Hm.", "content": "So.", "calls": [["now", "{}"]] * calls}
+    reply = json.loads(form.whole(case | {"finish": "tool_calls" if calls else "stop"}))
+    key = {"choices", "output", "content"}.intersection(reply).pop() if data.draw(st.integers(0, 3)) else None
+    reply = reply | {key: damage(reply[key], data)} if key else damage(reply, data)
+    assert_the_glance_changes_nothing(form, {}, encode(reply), think_tags=think_tags)
+
+
+@every_api
+def test_a_healthy_call_needs_no_judge(form):
+    body = form.whole({"content": "So.", "calls": [["shell", '{"command": "ls"}']], "finish": "tool_calls"})
+    with patch("shims.calls.judge.Prose") as prose:
+        assert exchange(form).whole(body) is body
+    prose.assert_not_called()
