@@ -78,6 +78,7 @@ class ToolReason(Reason):
     UNREACHABLE = Verdict.FAILED, Origin.TRANSPORT
     TIMEOUT = Verdict.FAILED, Origin.TRANSPORT, 504
     OVERLOADED = Verdict.FAILED, Origin.UNKNOWN, 503
+    INTERNAL_ERROR = Verdict.FAILED, Origin.UNKNOWN, 500
 
     BAD_REQUEST = Verdict.FAILED, Origin.CLIENT, 400
     NO_SUCH_TOOL = Verdict.FAILED, Origin.CLIENT, 404
@@ -117,6 +118,7 @@ class ModelReason(Reason):
     UNREACHABLE = Verdict.FAILED, Origin.TRANSPORT
     TIMEOUT = Verdict.FAILED, Origin.TRANSPORT, 504
     OVERLOADED = Verdict.FAILED, Origin.UNKNOWN, 503
+    INTERNAL_ERROR = Verdict.FAILED, Origin.UNKNOWN, 500
     BAD_REQUEST = Verdict.FAILED, Origin.CLIENT, 400
     REQUEST_TOO_LARGE = Verdict.FAILED, Origin.CLIENT, 413
     CLIENT_GONE = Verdict.FAILED, Origin.CLIENT, 499

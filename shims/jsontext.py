@@ -62,7 +62,7 @@ class RepeatedKeyError(JsonError):
 _VALUE = msgspec.json.Decoder(Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
-_KEY = re.compile(rb'\s*[{,]\s*("[^"\\]*+(?:\\.[^"\\]*+)*+")\s*:\s*')
+_KEY = re.compile(rb'\s*[{,]\s*("[^"\\]*+(?>\\.[^"\\]*+)*+")\s*:\s*')
 _ITEM = re.compile(rb"\s*[\[,]")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _encode = msgspec.json.Encoder().encode

@@ -1,9 +1,10 @@
 """Holding bodies within the limits, and inflating them."""
 
 import asyncio
+import io
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from aiohttp import StreamReader
 
@@ -63,32 +64,41 @@ class Hold:
         self.release()
 
 
-@dataclass(slots=True)
 class Body:
     """A body as it is collected. Each piece is kept before it is counted, so one that passes a limit is not lost."""
 
-    hold: Hold
-    pieces: list[bytes] = field(default_factory=list)
-    size: int = 0
+    __slots__ = ("_buffer", "hold", "size")
+
+    def __init__(self, hold: Hold) -> None:
+        self.hold, self.size = hold, 0
+        self._buffer = io.BytesIO()  # it gives its bytes away without a copy, which a list or a bytearray cannot
+
+    @property
+    def content(self) -> bytes:
+        return self._buffer.getvalue()
 
     def add(self, piece: bytes) -> None:
-        if self.pieces and len(self.pieces[-1]) < 512:  # a body that drips would take more in objects than in bytes
-            self.pieces[-1] += piece
+        if self.size:
+            self._buffer.seek(self.size)
+            self._buffer.write(piece)
         else:
-            self.pieces.append(piece)
+            self._buffer = io.BytesIO(piece)
         self.size += len(piece)
         if self.size > self.hold.budget.max_body:
             raise TooLargeError(self.hold.budget.max_body)
         self.hold.grow(len(piece))
 
-    def take(self) -> bytes:
-        pieces, self.pieces = self.pieces, []
-        return b"".join(pieces)
-
     async def read(self, stream: StreamReader) -> bytes:
-        while not stream.at_eof():
-            self.add(await stream.readany())
-        return self.take()
+        while not stream.at_eof() and (piece := await read_some(stream)):
+            self.add(piece)
+        return self.content
+
+
+async def read_some(stream: StreamReader) -> bytes:
+    """Like `readany`, which drops whatever had arrived before the connection broke."""
+    if stream.exception() and (rest := stream._read_nowait(-1)):
+        return rest
+    return await stream.readany()
 
 
 class Inflater:
@@ -136,4 +146,4 @@ async def inflated(data: bytes, encoding: str | None, hold: Hold) -> bytes:
             body.add(piece)
         await asyncio.sleep(0)
     inflater.finish()
-    return body.take()
+    return body.content

@@ -3,15 +3,14 @@
 import asyncio
 import re
 import secrets
-from collections.abc import Iterable
 
 from aiohttp import HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 
-from proxy.http.bodies import Body, Budget, Hold, TooLargeError
+from proxy.http.bodies import Body, Budget, Hold, TooLargeError, read_some
 from proxy.http.headers import Headers
-from proxy.http.outbound import TRANSPORT_ERRORS, read_some
+from proxy.http.outbound import TRANSPORT_ERRORS
 from proxy.lifecycle.drain import Drain
 from shims import jsontext
 
@@ -55,15 +54,16 @@ class Inbound:
             request.writer.output_size = 0  # or aiohttp takes the answer as begun
         return request.content
 
-    async def read(self, seconds: float = UPLOAD_SECONDS) -> bytes:
-        if (self.request.content_length or 0) > self.hold.budget.max_body:
+    async def read(self, seconds: float = UPLOAD_SECONDS, into: Body | None = None) -> bytes:
+        """A caller that goes on past a limit finds in `into` what had arrived."""
+        if not into and (self.request.content_length or 0) > self.hold.budget.max_body:
             raise TooLargeError(self.hold.budget.max_body)
-        stream = await self.body_stream()
+        body, stream = into or Body(self.hold), await self.body_stream()
         if stream is None or stream.is_eof():
-            return await Body(self.hold).read(stream) if stream else b""
+            return await body.read(stream) if stream else b""
         try:
             async with asyncio.timeout(seconds):
-                return await Body(self.hold).read(stream)
+                return await body.read(stream)
         except (TimeoutError, web.RequestPayloadError, HttpProcessingError):
             raise SlowUploadError from None
 
@@ -84,11 +84,10 @@ class Inbound:
     async def begin(self, status: int, headers: Headers) -> web.StreamResponse:
         return await self._start(web.StreamResponse(status=status, headers=headers))
 
-    async def relay(self, status: int, headers: Headers, stream: StreamReader, start: Iterable[bytes] = ()) -> bool:
+    async def relay(self, status: int, headers: Headers, stream: StreamReader, start: bytes = b"") -> bool:
         """Passes a body on as it comes, at the caller's pace. False if the upstream broke it off."""
         response = await self.begin(status, headers)
-        for piece in start:
-            await response.write(piece)
+        await response.write(start)
         while True:
             try:
                 piece = await read_some(stream)

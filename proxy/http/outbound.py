@@ -45,13 +45,6 @@ def joined(base: URL, rest: str, query: str) -> URL:
     )
 
 
-async def read_some(stream: aiohttp.StreamReader) -> bytes:
-    """Like `readany`, which drops whatever had arrived before the connection broke."""
-    if stream.exception() and (rest := stream._read_nowait(-1)):
-        return rest
-    return await stream.readany()
-
-
 def describe(error: BaseException) -> str:
     """Why a connection failed. aiohttp's own text may quote the URL, with its secrets, or the answer."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

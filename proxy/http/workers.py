@@ -51,6 +51,8 @@ def _in_child(work: Callable[[], T]) -> T:
         finally:
             pipe.close()
             os.waitpid(child, 0)
+    if isinstance(outcome, MemoryError):
+        raise OverloadedError("there is not enough memory to work on a large body")
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

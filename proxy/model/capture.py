@@ -99,7 +99,7 @@ class Recording:
                 "verdict": verdict_of(faults).value,
                 "faults": codes_of(faults),
             }
-            self.capture.save(about, self.request, self.reply.take())
+            self.capture.save(about, self.request, self.reply.content)
         self._drop()
 
     def _drop(self) -> None:

@@ -10,7 +10,7 @@ from shims.faults import Fault, ModelReason
 Reasons = dict[type[Exception], ModelReason]
 
 GONE = Fault(ModelReason.CLIENT_GONE, "the client hung up")
-INTERNAL = Fault(ModelReason.UPSTREAM_ERROR, "the sidecar itself failed; its log says where")
+INTERNAL = Fault(ModelReason.INTERNAL_ERROR, "the sidecar itself failed; its log says where")
 
 OF_A_REQUEST: Reasons = {
     TooLargeError: ModelReason.REQUEST_TOO_LARGE,

@@ -5,15 +5,14 @@ import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from urllib.parse import unquote
 
-from aiohttp import ClientResponse, ClientSession, StreamReader, web
-from aiohttp.http import HttpProcessingError
+from aiohttp import ClientResponse, ClientSession, StreamReader
 from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.http import bodies, headers, outbound
 from proxy.http.bodies import Body, EncodingError
 from proxy.http.headers import Headers
-from proxy.http.inbound import UPLOAD_SECONDS, Inbound, SlowUploadError
+from proxy.http.inbound import Inbound
 from proxy.model import failures, stream, whole
 from proxy.model.capture import Capture
 from proxy.model.failures import NoReplyError
@@ -61,7 +60,7 @@ class ModelHop:
         try:
             await self._exchange(judging)
         except (asyncio.CancelledError, ConnectionError):
-            await judging.abandon()
+            await asyncio.shield(judging.abandon())  # after a failed write, the cancellation is still to come
             raise
         except Exception as error:
             fault = error.fault if isinstance(error, NoReplyError) else judging.fault_of(error)
@@ -72,7 +71,7 @@ class ModelHop:
         forwarded = _headers(inbound)
         headers.accept_only_readable_encodings(forwarded)
         try:
-            body = text = await (_read_keeping(inbound, came) if judging.observes else inbound.read())
+            body = text = await inbound.read(into=came if judging.observes else None)
             with contextlib.suppress(EncodingError):  # then it cannot be parsed either, and the server says why
                 text = await bodies.inflated(body, forwarded.get("Content-Encoding"), inbound.hold)
             await judging.open(text)
@@ -126,20 +125,9 @@ def _headers(inbound: Inbound) -> Headers:
     return forwarded
 
 
-async def _read_keeping(inbound: Inbound, came: Body) -> bytes:
-    """A request that passes a limit is still forwarded in observe mode, so `came` keeps what has arrived."""
-    upload = await inbound.body_stream()
-    try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            came.pieces = [await came.read(upload) if upload else b""]
-    except (TimeoutError, web.RequestPayloadError, HttpProcessingError):
-        raise SlowUploadError from None
-    return came.pieces[0]
-
-
 async def _resumed(came: Body, rest: StreamReader) -> AsyncIterator[bytes]:
-    yield came.take()
-    came.hold.release()
+    """A request that passes a limit is still forwarded in observe mode."""
+    yield came.content
     async for piece in rest.iter_any():
         yield piece
 

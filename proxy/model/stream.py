@@ -7,9 +7,9 @@ from time import monotonic
 from aiohttp import ClientResponse, StreamReader, web
 
 from proxy.http import bodies, headers
-from proxy.http.bodies import EncodingError, Inflater, OverloadedError
+from proxy.http.bodies import EncodingError, Inflater, OverloadedError, read_some
 from proxy.http.headers import Headers
-from proxy.http.outbound import TRANSPORT_ERRORS, read_some
+from proxy.http.outbound import TRANSPORT_ERRORS
 from proxy.model import failures, silence
 from proxy.model.judging import Judging
 from shims.faults import Fault

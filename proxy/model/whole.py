@@ -1,6 +1,6 @@
 """Carries a whole reply back."""
 
-from aiohttp import ClientResponse, StreamReader
+from aiohttp import ClientResponse
 
 from proxy.http import bodies, headers, outbound
 from proxy.http.bodies import Body
@@ -14,7 +14,7 @@ from shims.faults import Fault
 async def carry(judging: Judging, response: ClientResponse, answer: Headers) -> None:
     inbound, came = judging.inbound, Body(judging.inbound.hold)
     try:
-        body = await _collect(response.content, came)
+        body = await came.read(response.content)
         text = await bodies.inflated(body, answer.get("Content-Encoding"), inbound.hold)
         repaired = await judging.whole(text)
     except Exception as error:
@@ -22,7 +22,7 @@ async def carry(judging: Judging, response: ClientResponse, answer: Headers) -> 
         if not judging.observes:
             raise NoReplyError(fault) from None
         headers.set_verdict(answer, judging.count(fault))
-        await inbound.relay(response.status, answer, response.content, came.pieces)
+        await inbound.relay(response.status, answer, response.content, came.content)
         return
     if judging.exchange.refusal:
         raise NoReplyError(judging.exchange.refusal)
@@ -31,14 +31,6 @@ async def carry(judging: Judging, response: ClientResponse, answer: Headers) -> 
         headers.forget_the_bytes(answer)
     headers.set_verdict(answer, judging.count())
     await inbound.send(response.status, answer, body)
-
-
-async def _collect(upstream: StreamReader, came: Body) -> bytes:
-    """Whatever happens, `came` keeps what has arrived."""
-    while piece := await outbound.read_some(upstream):
-        came.add(piece)
-    came.pieces = [came.take()]
-    return came.pieces[0]
 
 
 def _fault_of(error: Exception, judging: Judging) -> Fault:

@@ -59,4 +59,4 @@ class ToolHop:
             reason, status = _REASONS[type(error)]
             return CallError(reason, str(error), status)
         self._log.internal_error(error)
-        return ToolResponseError(ToolReason.TOOL_FAILED, "the sidecar itself failed; its log says where")
+        return ToolResponseError(ToolReason.INTERNAL_ERROR, "the sidecar itself failed; its log says where")

@@ -53,7 +53,7 @@ class Script:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
             pipes.finish()
-        return exited(stdout.take(), process.returncode, bytes(stderr))
+        return exited(stdout.content, process.returncode, bytes(stderr))
 
     def _spawn(self, data: bytes, streams: tuple[int, int, int]) -> subprocess.Popen[bytes]:
         """asyncio's way can be cancelled between the fork and its return, and would then leave the group running."""

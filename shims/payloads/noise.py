@@ -19,13 +19,13 @@ MAX_OPENERS = 200_000
 
 _RESPONSE = rb"(?:[\w.-]{1,40}:)?response"
 _OPENER = re.compile(
-    rb"""(?P<object>\{\s*+(?:u?["']|\Z))|(?P<array>\[\s*+[\[{])|(?P<string>"\{(?:\\[nrt]|\s)*+\\")"""
+    rb"""(?P<object>\{\s*+(?:u?["']|\Z))|(?P<array>\[\s*+[\[{])|(?P<string>"\{(?>\\[nrt]|\s)*+\\")"""
     rb"|(?P<xml><\?xml\s|<%b[\s>])|(?P<html><(?:!DOCTYPE\s+)?html[\s>])|(?P<doctype><!DOCTYPE\s)" % _RESPONSE,
     re.IGNORECASE,
 )
 _XML_END = re.compile(rb"</%b\s*>(?=[ \t]*+(?:[\r\n\0\x1b]|\Z|<\?xml|<%b))" % (_RESPONSE, _RESPONSE), re.IGNORECASE)
 _LAST_XML_END = re.compile(rb".*</%b>" % _RESPONSE, re.IGNORECASE | re.DOTALL)
-_MARGIN = re.compile(rb"(?:[ \t\0]|\x1b\[[0-9;?]*[A-Za-z]|\xef\xbb\xbf)*+")  # spaces, colour codes, a byte-order mark
+_MARGIN = re.compile(rb"(?>[ \t\0]|\x1b\[[0-9;?]*[A-Za-z]|\xef\xbb\xbf)*+")  # spaces, colour codes, a byte-order mark
 _LINE = re.compile(rb"[^\r\n]*")
 _GOES_ON = re.compile(rb"""\s*+[,\]}]|[^\r\n{"']*+["']""")  # so the brace that seemed to end the envelope did not
 _QUOTED_WORD = re.compile(rb"""["']([\w-]{1,40})\\?["']\s*:""")

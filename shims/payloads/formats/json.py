@@ -17,7 +17,7 @@ T = TypeVar("T")
 SPACE = b" \t\r\n"
 
 # Skips strings, in steps short enough for other threads to run in between.
-_UP_TO_NON_FINITE = re.compile(rb'(?:[^"NI-]++|"[^"\\]*+(?:\\.[^"\\]*+)*+"|-(?!I)){0,9999}+(NaN|-?Infinity)?')
+_UP_TO_NON_FINITE = re.compile(rb'(?>[^"NI-]++|"[^"\\]*+(?>\\.[^"\\]*+)*+"|-(?!I)){0,9999}+(NaN|-?Infinity)?')
 
 
 def read(data: bytes, source: Source, faults: list[Fault]) -> Document:

@@ -70,6 +70,11 @@ def attributes(element: Element) -> list[tuple[str, str]]:
     return [(f"@{local_name(name)}", text) for name, text in element.items() if not name.startswith(f"{{{XSI}}}")]
 
 
+def text_as_bytes(element: Element) -> bytes:
+    """As a `str`, a long text would take four times the memory if it held one emoji."""
+    return etree.tostring(element, method="text", encoding="utf-8", with_tail=False)
+
+
 def own_text(element: Element) -> str:
     """The text around an element's children, unless that is only indentation."""
     text = (element.text or "") + "".join(child.tail or "" for child in element)

@@ -6,14 +6,14 @@ from shims import jsontext
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.jsontext import JsonError, Raw
 from shims.payloads.contracts.versions import VERSION_FIELD, Contract, folded
-from shims.payloads.envelope import NULL, Document
+from shims.payloads.envelope import Document
 from shims.payloads.formats import json, xml_elements, xml_text
 from shims.payloads.formats.xml_elements import SPACE, TEXT, Element, local_name
 
 _ROOT = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+<(?:!DOCTYPE\s+)?(?:[\w.-]+:)?([\w.-]*)(.?)", re.DOTALL | re.I)
 _OPENS_JSON = re.compile(rb"""<((?:[\w.-]++:)?([\w.-]++))(?:\s[^<>]*+)?>(?=\s*+[{\["])""")
 _NEEDS_ESCAPE = re.compile(rb"<|\]\]>|&(?!(?:amp|lt|gt|quot|apos|#[0-9]++|#x[0-9a-fA-F]++);)")
-_INTEGER = re.compile(r"[+-]?[0-9]{1,12}")
+_INTEGER = re.compile(rb"[+-]?[0-9]{1,12}")
 _PLACEHOLDER = "\U0010fffdpasted\U0010fffd"
 
 
@@ -81,32 +81,30 @@ def _own_name(name: str, root: Element, contract: Contract) -> str | None:
 
 
 def _field(element: Element, own: str | None, contract: Contract, document: Document, faults: list[Fault]) -> Raw:
-    is_result, text = own in contract.result_names, element.text or ""
-    attributes = xml_elements.attributes(element)
-    if len(element) or xml_elements.is_nil(element) or (attributes and not (own and (text.strip() or not is_result))):
+    is_result, attributes = own in contract.result_names, xml_elements.attributes(element)
+    text = b"" if len(element) else xml_elements.text_as_bytes(element)
+    word = text.strip(json.SPACE)
+    if len(element) or xml_elements.is_nil(element) or (attributes and not (own and (word or not is_result))):
         document.untyped |= is_result
         document.plain &= not own
         return xml_elements.json_of(element)
     if attributes:
         document.losses.add(f"the attributes of <{own}> have no place in the envelope")
-    word = text.strip(SPACE)
     if is_result:
-        value = json.value_in(word.encode(), faults)
+        value = json.value_in(word, faults)
         document.plain &= value is not None
-        return _string(word) if value is None else value
+        return _string(word.decode()) if value is None else value
     if own == VERSION_FIELD or own in contract.status_names:
         document.plain &= word == text
-        return _string(word)
-    if own and _INTEGER.fullmatch(word):
-        document.plain &= str(int(word)) == text
-        return Raw(str(int(word)))
-    if own and not word:
-        document.plain = False
-        return NULL
+        return _string(word.decode())
+    if own and (not word or _INTEGER.fullmatch(word)):  # the result code
+        code = b"%d" % int(word) if word else b"null"
+        document.plain &= code == text
+        return Raw(code)
     try:
-        return json.value(text.encode())
+        return json.value(text)
     except JsonError:
-        return _string(text)
+        return _string(text.decode())
 
 
 def _string(text: str) -> Raw:
