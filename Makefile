@@ -3,10 +3,10 @@ BIN := .venv/bin
 # Large outside programs are installed here by scripts/install.sh.
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.cache/bin:$(PATH):/usr/sbin
 
-.PHONY: help demo test lint format e2e package-check deploy-check image-check drill bench soak fuzz lock
+.PHONY: help demo test lint format e2e package-check deploy-check image-check drill bench soak fuzz lock limits
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 16
 
 demo: .venv/.runtime ## Replay a mixed-version rollout, without and with the sidecar
 	@$(BIN)/qwen-sidecar demo
@@ -27,7 +27,7 @@ format: .venv/.dev ## Format the code
 package-check: .venv/.dev ## Install from a wheel and from git, and run the demo outside the checkout
 	$(BIN)/pytest -q tests/packaging
 
--include tests/*/targets.mk
+include tests/*/targets.mk
 
 lock: .venv/.runtime ## Pin the dependencies again
 	$(BIN)/pip install -q uv

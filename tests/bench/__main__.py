@@ -1,0 +1,47 @@
+import argparse
+import contextlib
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from tests.bench import contenders, footprint, growth, report, speed
+
+PARTS = ("speed", "footprint", "growth")
+
+parser = argparse.ArgumentParser(description="Prints Markdown tables, and exits 1 if a target is missed.")
+parser.add_argument("--part", choices=PARTS, action="append", help="run only this part")
+parser.add_argument("--only", default="", help="only the workloads whose name contains this")
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--seconds", type=float, default=1.5, help="the length of one contender's round")
+parser.add_argument("--litellm", help="the litellm program, to measure it too")
+parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+options = parser.parse_args()
+parts, printed = options.part or PARTS, []
+
+
+def show(table):
+    printed.append(table)
+    print(table, flush=True)
+
+
+most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
+with contenders.direct() as direct:
+    if "speed" in parts:
+        with contextlib.ExitStack() as running:
+            folder, upstream = Path(running.enter_context(tempfile.TemporaryDirectory())), direct.address
+            proxies = [contenders.nginx(upstream, folder), contenders.relay(upstream), contenders.sidecar(upstream)]
+            proxies += [contenders.litellm(upstream, folder, options.litellm)] if options.litellm else []
+            everyone = [direct, *map(running.enter_context, proxies)]
+            results = uvloop.run(speed.measure(everyone, options.rounds, options.seconds, options.only))
+        show(report.speed(results))
+        if options.chart:
+            options.chart.write_text(report.chart(results))
+    if "footprint" in parts:
+        show(report.footprint(uvloop.run(footprint.measure(direct.address))))
+if "growth" in parts:
+    show(report.growths(growth.measure()))
+sys.exit(any("MISSED" in table for table in printed))

@@ -1,0 +1,90 @@
+"""Starts the proxies that are compared, each as one process in front of the same upstream."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from tests.harness import SIDECAR, call, environment, eventually, free_port
+
+DIRECT, RELAY, OURS = "no proxy", "bare relay", "qwen-sidecar"
+KEY = "sk-bench"
+
+NGINX = """
+daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
+events {{ worker_connections 4096; }}
+http {{
+  access_log off; client_body_buffer_size 1m; client_body_temp_path {folder}; proxy_temp_path {folder};
+  upstream behind {{ server {upstream}; keepalive 128; }}
+  server {{
+    listen 127.0.0.1:{port};
+    location / {{
+      proxy_pass http://behind; proxy_http_version 1.1; proxy_set_header Connection "";
+      proxy_buffering off; proxy_buffer_size 64k; proxy_busy_buffers_size 64k; proxy_buffers 4 64k;
+    }}
+  }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    address: str
+    process: psutil.Process
+    seconds_to_start: float
+    serves_tools: bool = True
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:4]) for process in (self.process, *self.process.children(recursive=True)))
+
+
+def _answers(address):
+    with contextlib.suppress(OSError):
+        return call(address, "GET", "/readyz").status != 503
+    return False
+
+
+@contextlib.contextmanager
+def _running(name, port, command, settings=None, **traits):
+    address, started = f"127.0.0.1:{port}", time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), env=environment(settings or {}), **quiet) as process:
+        try:
+            eventually(lambda: process.poll() is not None or _answers(address), 180)
+            assert process.poll() is None, f"{name} did not start: {command}"
+            yield Contender(name, address, psutil.Process(process.pid), time.perf_counter() - started, **traits)
+        finally:
+            process.kill()
+
+
+def direct():
+    return _running(DIRECT, port := free_port(), [sys.executable, "-m", "tests.bench.upstream", port])
+
+
+def relay(upstream):
+    return _running(RELAY, port := free_port(), [sys.executable, "-m", "tests.bench.relay", port, f"http://{upstream}"])
+
+
+def sidecar(upstream):
+    """An old pod, with every other setting at its default."""
+    settings = {"QWEN_LISTEN": f"127.0.0.1:{(port := free_port())}", "QWEN_MODEL_URL": f"http://{upstream}"}
+    settings |= {f"QWEN_TOOL_{name.upper()}_URL": f"http://{upstream}/tools/{name}" for name in ("small", "large")}
+    return _running(OURS, port, SIDECAR, settings | {"QWEN_OUTPUT_FORMAT": "xml", "QWEN_SCHEMA_VERSION": "v2.0"})
+
+
+def nginx(upstream, folder):
+    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, upstream=upstream, port=(port := free_port())))
+    return _running("nginx", port, ["nginx", "-e", "stderr", "-c", folder / "nginx.conf"])
+
+
+def litellm(upstream, folder, program):
+    model = {"model_name": "qwen", "litellm_params": {"model": "hosted_vllm/qwen", "api_base": f"http://{upstream}/v1"}}
+    config = {"model_list": [model], "litellm_settings": {"telemetry": False}, "general_settings": {"master_key": KEY}}
+    (folder / "litellm.yaml").write_text(json.dumps(config))
+    command = [program, "--config", folder / "litellm.yaml", "--host", "127.0.0.1", "--port", (port := free_port())]
+    return _running("LiteLLM", port, command, {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}, serves_tools=False)

@@ -1,0 +1,114 @@
+"""How CPU grows with ten times the input, on every path through `shims`."""
+
+import functools
+import json
+import time
+
+import shims
+from shims.apis import APIS, Exchange, Policy
+from tests.bench.workloads import result_of
+from tests.readers import MEDIA_TYPES
+from tests.replies import chat, messages, responses
+from tests.replies.markup import WRITERS
+
+TARGET = 15
+SIZE = 20_000
+
+XML = "<response><status>ok</status><result>%s</result></response>"
+CONTRACT = 'format = 1\nversions."v2.2".changes = [{ rename = "result.rows[].title", to = "result.rows[].text.title" }]'
+
+
+def _envelope(size):
+    return f'{{"state": "ok", "result": {result_of(size).decode()}}}'
+
+
+def _payload(data, reason="", *reader, **options):
+    def work():
+        assert [fault.reason.code for fault in shims.translate(data, *reader, **options).faults] == reason.split()
+
+    return work
+
+
+def _format(name, size):
+    body = shims.translate(_envelope(size), name).body
+    return _payload(body, "", name, "v2.0", content_type=MEDIA_TYPES[name])
+
+
+def _reply(reason, api, **case):
+    request, events = api.request({}), list(api.events({"finish": "stop"} | case, 16))
+
+    def work():
+        exchange = Exchange(APIS[api.PATH], request, Policy())
+        for event in events:
+            exchange.feed(event)
+        exchange.end()
+        assert [*dict.fromkeys(fault.reason.code for fault in exchange.faults)] == reason.split(), exchange.faults
+
+    return work
+
+
+def _text(size):
+    return "a < b, and `c` is </d>\n" * (size // 23)
+
+
+def _arguments(size):
+    return {"path": "a", "content": _text(size)}
+
+
+def _leak(write, api, size):
+    return _reply("markup_in_content", api, content=write([("write", _arguments(size))]))
+
+
+def _call(reason, spell, size, name="write"):
+    return _reply(reason, chat, calls=[[name, spell(_arguments(size))]], finish="tool_calls")
+
+
+PATHS = {
+    **{f"format: {name}": functools.partial(_format, name) for name in MEDIA_TYPES},
+    "format: XML elements": lambda n: _payload(XML % ('<row id="1"><a>b</a></row>' * (n // 26))),
+    "contract: a move in an array": lambda n: _payload(_envelope(n), "", "json", "v2.2", contract=CONTRACT),
+    "repair: encoding": lambda n: _payload(_envelope(n).encode("utf-16"), "encoding"),
+    "repair: log_noise": lambda n: _payload('{"msg": "a"}\n[x] {y}\n' * (n // 21) + _envelope(n), "log_noise"),
+    "repair: field_spelling": lambda n: _payload(_envelope(n).replace("state", "State"), "field_spelling"),
+    "repair: unescaped_xml": lambda n: _payload(XML % json.dumps(["a<b&c"] * (n // 9)), "unescaped_xml"),
+    "repair: non_finite_number": lambda n: _payload(_envelope(n).replace("true", "NaN"), "non_finite_number"),
+    "repair: python_literal": lambda n: _payload(repr(json.loads(_envelope(n))), "python_literal"),
+    "repair: double_encoded": lambda n: _payload(json.dumps(_envelope(n)), "double_encoded"),
+    "repair: field_dropped": lambda n: _payload(
+        json.dumps({"state": "ok", "result": 1} | dict.fromkeys(range(n // 10), 1)), "field_dropped", "xml"
+    ),
+    **{f"dialect: {name}": functools.partial(_leak, write, chat) for name, write in WRITERS.items()},
+    "api: responses": functools.partial(_leak, WRITERS["qwen-tagged"], responses),
+    "api: messages": functools.partial(_leak, WRITERS["qwen-tagged"], messages),
+    "reply: plain text": lambda n: _reply("", chat, content=_text(n)),
+    "reply: healthy call": functools.partial(_call, "", json.dumps),
+    "reply: argument_syntax": functools.partial(_call, "argument_syntax", repr),
+    "reply: truncated_call": functools.partial(_call, "truncated_call", lambda value: json.dumps(value)[:-9]),
+    "reply: argument_type": lambda n: _call(
+        "argument_type",
+        lambda _: json.dumps({"query": "a", "tags": json.dumps(["a longer tag"] * (n // 18))}),
+        n,
+        "search",
+    ),
+    "reply: call_in_reasoning": lambda n: _reply(
+        "call_in_reasoning", chat, reasoning=WRITERS["qwen-tagged"]([("write", _arguments(n))])
+    ),
+}
+
+
+def _cpu_seconds(work):
+    runs, started = 0, time.process_time()
+    while (spent := time.process_time() - started) < 0.03:
+        work()
+        runs += 1
+    return spent / runs
+
+
+def measure():
+    """By path: the CPU for ten times `SIZE` over the CPU for `SIZE`, each the best of five alternating runs."""
+    ratios = {}
+    for name, build in PATHS.items():
+        small, large = build(SIZE), build(10 * SIZE)
+        times = [(_cpu_seconds(small), _cpu_seconds(large)) for _ in range(5)]
+        ratios[name] = min(time for _, time in times) / min(time for time, _ in times)
+    return ratios

@@ -1,0 +1,70 @@
+"""The results as Markdown tables and as a chart."""
+
+from tests.bench import growth
+from tests.bench.contenders import DIRECT, OURS, RELAY
+
+_COLOURS = {"nginx": "#b8bec6", RELAY: "#7a838e", OURS: "#1f6feb"}
+
+
+def _table(*rows):
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join(["", lines[0], "|---" * len(rows[0]) + "|", *lines[1:], ""])
+
+
+def _met(figure, target):
+    return "met" if figure <= target else "MISSED"
+
+
+def speed(results):
+    ratios = [("Work", "CPU over the relay's", "Range over rounds", "Target", "")]
+    details = [("Work", "Proxy", "CPU, µs", "Per second", "Added p50, ms", "Added p99, ms")]
+    for work, by_name in results.items():
+        ratio = by_name[OURS]["cpu"] / by_name[RELAY]["cpu"]
+        each = [ours / theirs for ours, theirs in zip(by_name[OURS]["rounds"], by_name[RELAY]["rounds"], strict=True)]
+        ratios.append(
+            (
+                work.name,
+                f"{ratio:.2f}",
+                f"{min(each):.2f} to {max(each):.2f}",
+                f"{work.target}",
+                _met(ratio, work.target),
+            )
+        )
+        for name, seen in by_name.items():
+            added = (f"{(seen[p] - by_name[DIRECT][p]) * 1e3:.2f}" if p in seen else "" for p in ("p50", "p99"))
+            if name != DIRECT:
+                details.append((work.name, name, f"{seen['cpu'] * 1e6:,.0f}", f"{seen['rate']:,.0f}", *added))
+    return _table(*ratios) + _table(*details)
+
+
+def footprint(rows):
+    cells = ((name, f"{figure:.3g}", f"{target}", _met(figure, target)) for name, figure, target in rows)
+    return _table(("Footprint", "Measured", "Target", ""), *cells)
+
+
+def growths(ratios):
+    cells = ((name, f"{ratio:.1f}", _met(ratio, growth.TARGET)) for name, ratio in ratios.items())
+    return _table(("Path", "CPU for ten times the input", f"Target {growth.TARGET}"), *cells)
+
+
+def chart(results):
+    """Bars of CPU, each group scaled to its bare relay."""
+    shapes, top = [], 44
+    longest = max(by_name[name]["cpu"] / by_name[RELAY]["cpu"] for by_name in results.values() for name in _COLOURS)
+    for work, by_name in results.items():
+        shapes.append(f'<text x="16" y="{top + 30}" font-weight="bold">{work.name}</text>')
+        for name, colour in _COLOURS.items():
+            cpu = by_name[name]["cpu"]
+            width = 400 / longest * (ratio := cpu / by_name[RELAY]["cpu"])
+            label = f"{name}: {cpu * 1e6:,.0f} µs" + (f" ({ratio:.2f}×)" if name == OURS else "")
+            shapes.append(f'<rect x="140" y="{top}" width="{width:.0f}" height="15" fill="{colour}"/>')
+            shapes.append(f'<text x="{146 + width:.0f}" y="{top + 12}">{label}</text>')
+            top += 17
+        top += 14
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{top}" font-family="sans-serif" font-size="12">\n'
+        f'<rect width="760" height="{top}" fill="white"/>\n'
+        '<text x="16" y="24" font-size="14">CPU for one operation, scaled to a bare aiohttp relay</text>\n'
+        + "\n".join(shapes)
+        + "\n</svg>\n"
+    )
