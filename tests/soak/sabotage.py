@@ -1,0 +1,42 @@
+"""Runs a sidecar that has one defect for each check of the soak."""
+
+import asyncio
+import itertools
+import logging
+import os
+import subprocess
+import time
+
+from proxy import routes
+from proxy.commands import main
+from proxy.http.inbound import Inbound
+
+handle, send = routes.handle, Inbound.send
+serial, ballast, strays, bodies = itertools.count(1), [], [], []
+
+
+async def leaky_handle(sidecar, listener, request):
+    if request.path == "/tools/steady" and sidecar.drain.in_flight["tool"] >= 600:
+        await asyncio.sleep(0.1)
+    if request.path == "/healthz":
+        ballast.append(os.urandom(2 << 20))
+        time.sleep(1.1 * (len(ballast) == 20))
+    if next(serial) % 1000 == 0:
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)  # ends with this process
+        strays.extend([child, asyncio.create_task(asyncio.Event().wait())])
+        sidecar.budget.used += 1
+        sidecar.drain.in_flight["model"] += 1
+        sidecar.metrics.requests.labels("steady", "valid").inc()
+        logging.warning("sabotaged")
+    return await handle(sidecar, listener, request)
+
+
+async def stale_send(inbound, status, headers, body):
+    if inbound.request.path == "/tools/restarting":
+        bodies.append(body)
+        body = bodies[0]
+    await send(inbound, status, headers, body)
+
+
+routes.handle, Inbound.send = leaky_handle, stale_send
+main(["serve"])

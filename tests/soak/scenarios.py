@@ -1,0 +1,95 @@
+"""The traffic, and the tools that it calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from proxy.settings import Settings
+from tests.replies import FORMS
+from tests.soak.exchanges import RIGHT, Passthrough, Reply, ToolCall
+from tests.soak.upstreams import answer_twice, at_once, drip, hang, overstate, reset, stall, understate
+
+BROKEN_OFF = "broken_off"  # the only way to fail an answer that is relayed unread, once it has begun
+GONE = "gone"
+PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Scenario:
+    callers: int
+    exchange: ToolCall | Reply
+    upstream: Callable | None = at_once
+    outcomes: str = RIGHT  # those that are allowed, with spaces between
+    caller: str = "reads"  # or "reads slowly", "leaves" before the answer, or "leaves midway"
+    thinks: bool = True
+    pause: float = 0
+
+    @property
+    def name(self):
+        behaviour = self.upstream.__name__ if self.upstream else "script"
+        return f"{self.exchange.series[1]} ({self.exchange.content_type}): {behaviour}, caller {self.caller}"
+
+    @property
+    def meets_restarts(self):
+        return isinstance(self.exchange, Reply) or self.exchange.name == "restarting"
+
+
+def settings(steady, restarting):
+    return {f"QWEN_TOOL_{name}_URL": steady.url for name in ("STEADY", "FAULTY", "STUCK", "LARGE", "RELAY")} | {
+        "QWEN_TOOL_RESTARTING_URL": restarting.url,
+        "QWEN_TOOL_RELAY_ENVELOPE": "passthrough",
+        "QWEN_TOOL_ECHO_COMMAND": "sh -c 'sleep 60 & sleep 1; cat'",
+        "QWEN_TOOL_CRASH_COMMAND": "sh -c 'sleep 1; head -c 20; kill -9 $$'",
+        "QWEN_TOOL_SLEEP_COMMAND": "sh -c 'sleep 60 & sleep 60'",
+        **{f"QWEN_TOOL_{name}_TIMEOUT_SECONDS": PATIENCE_SECONDS for name in ("FAULTY", "STUCK", "RELAY", "SLEEP")},
+        "QWEN_MODEL_URL": restarting.url,
+        "QWEN_MODEL_IDLE_SECONDS": PATIENCE_SECONDS,
+    }
+
+
+FAULTY, RELAY = ToolCall("faulty"), Passthrough("relay")
+WHOLE, STREAMS = Reply("chat", "application/json"), [Reply(api) for api in FORMS]
+# More than the kernel's buffers take, so that a slow caller is felt.
+LONG = 6 << 20
+# aiohttp refuses a whole answer if it meets the bytes that follow it at once.
+TOO_SHORT = "unreachable invalid_json invalid_xml malformed_stream stream_interrupted"
+
+SCENARIOS = [
+    Scenario(200, ToolCall("steady")),
+    Scenario(50, ToolCall("restarting")),
+    Scenario(1, ToolCall("large", Settings().max_body_bytes - 1000), pause=2),
+    Scenario(1, ToolCall("large", LONG), caller="reads slowly"),
+    Scenario(40, FAULTY, drip),
+    Scenario(40, FAULTY, hang, "timeout"),
+    Scenario(20, FAULTY, stall, "timeout"),
+    Scenario(20, FAULTY, reset, "unreachable"),
+    Scenario(10, FAULTY, overstate, "unreachable"),
+    Scenario(10, FAULTY, understate, TOO_SHORT),
+    Scenario(10, FAULTY, answer_twice),
+    Scenario(20, FAULTY, hang, GONE, "leaves"),
+    Scenario(6, ToolCall("echo", 0), None),
+    Scenario(3, ToolCall("crash", 0), None, "tool_failed"),
+    Scenario(4, ToolCall("sleep", 0), None, "timeout"),
+    Scenario(2, ToolCall("sleep", 0), None, GONE, "leaves"),
+    Scenario(40, RELAY, drip),
+    Scenario(2, Passthrough("relay", LONG), caller="reads slowly"),
+    Scenario(10, RELAY, hang, "timeout"),
+    Scenario(10, RELAY, reset, BROKEN_OFF),
+    Scenario(10, RELAY, overstate, BROKEN_OFF),
+    Scenario(10, RELAY, stall, GONE, "leaves midway"),
+    Scenario(80, WHOLE),
+    Scenario(10, WHOLE, hang, "timeout"),
+    Scenario(10, WHOLE, reset, "stream_interrupted"),
+    Scenario(10, WHOLE, overstate, "stream_interrupted"),
+    Scenario(10, WHOLE, understate, TOO_SHORT),
+    Scenario(10, WHOLE, answer_twice),
+    Scenario(10, WHOLE, hang, GONE, "leaves"),
+    *(Scenario(100, stream, drip) for stream in STREAMS),
+    *(Scenario(10, stream, caller="reads slowly") for stream in STREAMS),
+    *(Scenario(10, stream, stall, "timeout") for stream in STREAMS),
+    *(Scenario(10, stream, reset, "stream_interrupted") for stream in STREAMS),
+    *(Scenario(5, stream, overstate, "stream_interrupted") for stream in STREAMS),
+    *(Scenario(5, stream, understate, TOO_SHORT) for stream in STREAMS),
+    *(Scenario(10, stream, stall, GONE, "leaves midway") for stream in STREAMS),
+]
+# For the phase in which one tool has far more calls than it may take at once, and answers none.
+STUCK, QUICK = Scenario(600, ToolCall("stuck"), hang, "timeout"), Scenario(1, ToolCall("steady"), thinks=False)
