@@ -5,6 +5,8 @@
 - An **adapter** shows the reply to the judge. It queues events while anything is held, and then **releases** them:
   as the bytes that came if nothing changed, and otherwise **rewritten**.
 - Chat replies have **choices**. Responses and Messages replies are a list of **items** (Messages says blocks).
+- Two shortcuts change no result: a **mould** knows the next piece of plain text by its bytes, and a **glance** knows a
+  healthy whole reply.
 - The **history** is the calls of earlier turns, which the request brings back.
 """
 

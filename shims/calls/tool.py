@@ -1,16 +1,20 @@
 """An offered tool. Its schema is the client's and its arguments are the model's, so the work on them is bounded."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from shims.calls.outline import outline
-from shims.schemas import Schema, SchemaError, Shape, read_shape
+from shims.jsontext import MAX_DEPTH
+from shims.schemas import Schema, SchemaError, Shape, count_checks, read_shape
 
 SMALL_SCHEMA_BYTES = 16 << 10
+MAX_CHECKED_BYTES = 12 << 20  # the validator reserves seven times as much, and ends the process if it cannot
 MAX_CHECKED_VALUES = 1_000_000
 MAX_CHECKED_DEPTH = 32  # under a schema that goes deeper, as a recursive one does
-# A step is one subschema applied to one value, or to 64 bytes of it. An error holds a copy of what failed.
+# A step is one check of one value, or of 64 bytes of it. An error holds a copy of what failed.
 MAX_CHECK_STEPS = 20_000_000
 MAX_EXPLAIN_STEPS = 1_000_000
 
@@ -21,6 +25,7 @@ class Tool:
     shape: Shape
     schema: Schema | None = None
     problem: str = ""  # why there is no schema
+    checks: Callable[[int], float] = lambda depth: math.inf  # on the way down to a value at a given depth
     small: int = 0  # arguments of up to this many bytes need no measuring
 
     def accepts(self, arguments: bytes) -> bool | None:
@@ -33,10 +38,12 @@ class Tool:
         return len(arguments) <= self.small or self._takes_at_most(MAX_EXPLAIN_STEPS, arguments)
 
     def _takes_at_most(self, steps: int, arguments: bytes) -> bool:
+        if len(arguments) > MAX_CHECKED_BYTES:
+            return False
         values, depth = outline(arguments, MAX_CHECKED_VALUES)
         if values > MAX_CHECKED_VALUES or (depth > MAX_CHECKED_DEPTH and not self.small):
             return False
-        return self.shape.checks(min(depth, MAX_CHECKED_DEPTH)) * (values + len(arguments) // 64) <= steps
+        return self.checks(min(depth, MAX_CHECKED_DEPTH)) * (values + len(arguments) // 64) <= steps
 
 
 def compile_tool(name: str, schema: bytes) -> Tool:
@@ -59,6 +66,7 @@ def _compile_heavy(name: str, text: bytes) -> Tool:
         with suppress(SchemaError):  # a pattern with lookaround is common, and says nothing against the types
             return Tool(name, read_shape(text), problem=str(error))
         return Tool(name, Shape(), problem=str(error))
-    checks = schema.shape.checks(MAX_CHECKED_DEPTH)
-    is_bounded = checks < MAX_EXPLAIN_STEPS and checks == schema.shape.checks(2 * MAX_CHECKED_DEPTH)
-    return Tool(name, schema.shape, schema, small=int(MAX_EXPLAIN_STEPS // checks) if is_bounded else 0)
+    checks = cache(partial(count_checks, schema.shape.root))
+    most = checks(MAX_CHECKED_DEPTH)
+    is_bounded = most < MAX_EXPLAIN_STEPS and most == checks(MAX_DEPTH)
+    return Tool(name, schema.shape, schema, checks=checks, small=int(MAX_EXPLAIN_STEPS // most) if is_bounded else 0)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from shims.apis import APIS, Exchange, Policy
-from tests.replies import CAPTURES, exchange, judge, messages, relay, responses
+from tests.replies import CAPTURES, exchange, judge, judge_every_way, messages, relay, responses
 from tests.replies.markup import qwen_tagged
 from tests.replies.script import encode, named_event, named_events
 
@@ -134,3 +134,9 @@ def test_a_failed_response_holds_no_calls():
     *_, last = named_events(sent)
     assert (last["type"], last["qwen_sidecar"]["faults"]) == ("response.failed", ["upstream_error"])
     assert b"shell" not in sent
+
+
+def test_a_named_tools_own_stop_reason_stays_when_the_call_is_wrong():
+    case = {"calls": [["shell", "{}"]], "request": {"tool_choice": {"function": {"name": "shell"}}}}
+    seen = judge_every_way(case, messages)
+    assert (seen.finish, seen.faults) == ("stop", {"schema_violation"})

@@ -15,7 +15,7 @@ from tests.strategies import json_texts
 
 every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 TINY_VALUES = b"[%b0]" % (b"{}," * (wire.MAX_VALUES // 2))
-TABLE = '1,[{"\\' * wire.MAX_VALUES
+TABLE = '"' + "1,[{" * (wire.MAX_VALUES // 2) + "\\"
 
 
 def measured(value):

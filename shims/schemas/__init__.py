@@ -1,0 +1,12 @@
+"""JSON Schema for both hops. A schema may come from any client, so it is compiled offline and within limits.
+
+- A **node** is a schema or a part of one. Its **branches** are the nodes that apply to the same value.
+- A `Schema` validates values, and its **shape** says which types it allows at each place in a value.
+- A **check** is one node applied to one value.
+"""
+
+from shims.schemas.checks import count_checks
+from shims.schemas.schema import UNEXPLAINED, Schema, SchemaError, read_shape
+from shims.schemas.shape import ANY_TYPE, Shape
+
+__all__ = ["ANY_TYPE", "UNEXPLAINED", "Schema", "SchemaError", "Shape", "count_checks", "read_shape"]
