@@ -12,11 +12,24 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")  # vLLM uses the second, 
 TEXT_FIELDS = ("content", *_REASONING_FIELDS)
 
 
+class _Reporter:
+    """Apart from the choice, since a cycle through its judge would keep large arguments until the next collection."""
+
+    def __init__(self, index: int, faults: Faults) -> None:
+        self._index, self._faults = index, faults
+        self.repaired = False
+
+    def __call__(self, reason: ModelReason, message: str) -> None:
+        self.repaired |= reason.verdict is Verdict.REPAIRED
+        self._faults.report(reason, f"choice {self._index}: {message}")
+
+
 class Choice:
     """`text` and `calls` are None while what came may be sent as it is."""
 
     def __init__(self, index: int, offer: Offer, policy: Policy, faults: Faults) -> None:
         self.index = index
+        self._report = _Reporter(index, faults)
         self.judge = Judge(offer, policy, self._report)
         self.assembly = Assembly(offer)
         self.finish: str | None = None
@@ -25,8 +38,6 @@ class Choice:
         self.has_role = self.role_sent = self.finish_sent = False
         self.misshapen = False  # the queued deltas need the role and the finish reason put right
         self._reasoning_fields: dict[str, None] = {}
-        self._faults = faults
-        self._repaired = False
 
     @property
     def holding(self) -> bool:
@@ -60,8 +71,8 @@ class Choice:
         if self.assembly.flaw:
             self._report(ModelReason.DELTA_SHAPE, self.assembly.flaw)
         calls, finish = self.judge.settle(parsed, self.finish, tokens, f"{seed} {self.index}")
-        self.calls = calls if calls != parsed or (calls and self._repaired) else None
-        self.misshapen |= finish != self.finish or self._repaired
+        self.calls = calls if calls != parsed or (calls and self._report.repaired) else None
+        self.misshapen |= finish != self.finish or self._report.repaired
         self.finish = finish
 
     def abandon(self) -> None:
@@ -98,10 +109,6 @@ class Choice:
     def with_role(self, delta: Json) -> Json:
         first, self.role_sent = not self.role_sent, True
         return {"role": "assistant"} | delta if first else delta
-
-    def _report(self, reason: ModelReason, message: str) -> None:
-        self._repaired |= reason.verdict is Verdict.REPAIRED
-        self._faults.report(reason, f"choice {self.index}: {message}")
 
     def _text_of(self, delta: Json) -> tuple[str, str]:
         reasoning = ""

@@ -40,7 +40,7 @@ class ItemAdapter(Adapter):
 
     @abstractmethod
     def parsed(self, item: Item) -> Call | None:
-        """The call that an item is, if it is one."""
+        """The call that an item is, if it is one, with the item's position as its source."""
 
     @abstractmethod
     def last_events(self, note: Json) -> list[Json]:
@@ -118,11 +118,11 @@ class ItemAdapter(Adapter):
         self.rewriting |= calls != parsed or finish != self.finish
         self.finish = finish
         for call in calls:
-            item = call.source or Item(Kind.CALL, {}, len(self.items))
-            item.call = call
             if call.source is None:
-                self.items.append(item)
+                self.items.append(item := Item(Kind.CALL, {}, len(self.items), call=call))
                 self._queue.append(Entry(b"", item))
+            else:
+                self.items[call.source].call = call
 
     def revised_items(self) -> list[Json] | None:
         """The items of a whole reply that has been enqueued; None if they are to stay as they came."""

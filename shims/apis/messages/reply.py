@@ -94,7 +94,7 @@ class MessagesAdapter(ItemAdapter):
             return None
         given = item.body.get("input")
         arguments = item.arguments.getvalue() or jsontext.dumps({} if given is None else given).decode()
-        return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item)
+        return Call(string(item.body.get("name")), arguments, string(item.body.get("id")), source=item.position)
 
     def heartbeat(self) -> bytes:
         return self.writer.write({"type": "ping"})

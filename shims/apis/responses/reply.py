@@ -120,7 +120,7 @@ class ResponsesAdapter(ItemAdapter):
     def parsed(self, item: Item) -> Call | None:
         body = item.body
         if item.kind is not Kind.CALL:
-            return Call("", opaque=True, source=item) if _is_call(item) else None
+            return Call("", opaque=True, source=item.position) if _is_call(item) else None
         streamed, arguments = item.arguments.getvalue(), body.get("arguments")
         if arguments is not None and not isinstance(arguments, str):
             self.misshapen("arguments are not a string")
@@ -131,7 +131,9 @@ class ResponsesAdapter(ItemAdapter):
             else:
                 self.misshapen("a call's deltas and its item disagree")
         end = End.MISSING if body.get("status") == "incomplete" else End.SEEN
-        return Call(string(body.get("name")), arguments or streamed, string(body.get("call_id")), end, source=item)
+        return Call(
+            string(body.get("name")), arguments or streamed, string(body.get("call_id")), end, source=item.position
+        )
 
     def released(self) -> None:
         if type(self._number_read) is int:
@@ -139,23 +141,21 @@ class ResponsesAdapter(ItemAdapter):
 
     def mould_of(self, entry: Entry, item: Item, data: Json, lane: Lane) -> Mould | None:
         """Here each piece is kept too, and where events are numbered, the next one has the next number."""
-        number, event = data.get("sequence_number"), entry.event
+        number, event, part = data.get("sequence_number"), entry.event, entry.part
         field = _NUMBER_KEY + (b": %d" if _NUMBER_KEY + b": " in event else b":%d")
-        if number is not None and (
-            type(number) is not int or event.count(_NUMBER_KEY) > 1 or field % number not in event
-        ):
-            return None
 
         def take(text: str) -> None:
             lane(text)
-            self.keep(item, text, entry.part)
-            if mould and number is not None:
+            self.keep(item, text, part)
+            if self.mould and number is not None:
                 self.writer.number = self._number_read = last = self._number_read + 1
-                mould.replace(field % last, field % (last + 1))
+                self.mould.replace(field % last, field % (last + 1))
 
-        if (mould := Mould.of(event, entry.text, take)) and number is not None:
-            mould.replace(field % number, field % (number + 1))
-        return mould
+        if number is not None:
+            if type(number) is not int or event.count(_NUMBER_KEY) > 1 or field % number not in event:
+                return None
+            event = event.replace(field % number, field % (number + 1))
+        return Mould.of(event, entry.text, take)
 
     def heartbeat(self) -> bytes:
         """It repeats the last number, since the held events may yet go out with the numbers that they have."""

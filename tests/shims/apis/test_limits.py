@@ -1,5 +1,6 @@
 """Each limit stops what it is for, and lets honest traffic of the same size through."""
 
+import gc
 import json
 
 import pytest
@@ -56,6 +57,20 @@ def test_a_call_whose_events_are_too_many_to_hold_is_still_delivered(form):
     case = {"content": "So.", "calls": [[name, json.dumps(each)] for name, each in calls], "finish": "tool_calls"}
     seen = judge(case, form, 4, max_held_bytes=30_000)
     assert (seen.content, seen.parsed_calls, seen.faults) == ("So.", calls, {"delta_shape"})
+
+
+@every_api
+@pytest.mark.parametrize("size", [None, 3])
+def test_a_reply_is_freed_without_the_collector(form, size):
+    case = {"content": "One, two, three.", "calls": [["Now", "{}"]], "finish": "tool_calls"}
+    judge(case, form, size)
+    gc.collect()
+    gc.disable()
+    try:
+        judge(case, form, size)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
 
 
 def test_markup_that_is_too_long_stays_text(monkeypatch):
