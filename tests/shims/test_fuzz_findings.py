@@ -15,6 +15,13 @@ FINDINGS = {
         b'<?xml version="1.0" encoding="UTF-16"?><response><status>ok</status><result>1</result></response>',
         {},
     ),
+    "block-ends-after-the-stop-reason": (
+        replies,
+        b'data: {"type": "content_block_start", "index": 0, "content_block": {"text": ""}}\n\n'
+        b'data: {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}\n\n'
+        b'data: {"type": "content_block_stop", "index": 0}\n\n',
+        {"api": "messages"},
+    ),
 }
 
 

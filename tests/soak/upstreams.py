@@ -6,6 +6,7 @@ import random
 import re
 import socket
 import struct
+import time
 
 from tests.harness import free_port
 from tests.replies.script import pieces
@@ -29,10 +30,10 @@ async def at_once(writer, content_type, body):
 async def drip(writer, content_type, body):
     """The end comes in one piece: a stream that a restart cuts after its finish reason has no right outcome."""
     writer.write(_head(content_type))
-    end = len(body) * 2 // 3
-    for piece in [*pieces(body[:end], end // 10), body[end:], b""]:
+    end, started = len(body) * 2 // 3, time.monotonic()
+    for step, piece in enumerate([*pieces(body[:end], end // 10), body[end:], b""]):
+        await asyncio.sleep(started + step / 4 - time.monotonic())  # a late step does not delay the next
         await writer.drain()
-        await asyncio.sleep(0.25)
         writer.write(_chunk(piece))
 
 

@@ -1,0 +1,2 @@
+limits: .venv/.dev ## Give a sidecar input at and past each limit, and check its peak memory (Linux)
+	$(BIN)/pytest -q --timeout 300 tests/limits

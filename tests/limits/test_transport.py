@@ -1,0 +1,116 @@
+"""Bodies that inflate, never end or never arrive."""
+
+import contextlib
+import functools
+import http.client
+import itertools
+import json
+import zlib
+
+import psutil
+import pytest
+
+from tests.harness import eventually
+from tests.limits.bulk import LARGEST, MIB
+from tests.replies import chat
+
+GZIP = {"Content-Encoding": "gzip"}
+ENVELOPE = b'{"status": "ok", "result": 1}'
+
+
+@functools.cache
+def bomb():
+    """A gigabyte in a megabyte."""
+    return zlib.compress(b"a" * (16 * MIB), wbits=31) * 64
+
+
+def connection_to(running):
+    return contextlib.closing(http.client.HTTPConnection(running.address, timeout=60))
+
+
+@pytest.mark.parametrize("path", ["/translate/t", "/tools/s", chat.PATH])
+def test_request_that_inflates(capped, upstream, path):
+    with capped(QWEN_TOOL_S_COMMAND="cat") as running:
+        answer = running.post(path, bomb(), GZIP)
+    assert (answer.status, answer.headers["X-Qwen-Faults"], upstream.requests) == (413, "request_too_large", [])
+
+
+@pytest.mark.parametrize("path", ["/tools/t", chat.PATH])
+@pytest.mark.parametrize("content_type", ["application/json", "text/event-stream"])
+def test_answer_that_inflates(capped, upstream, path, content_type):
+    upstream.answer(bomb(), content_type=content_type, headers=GZIP)
+    with capped() as running:
+        answer = running.post(path, chat.request({}))
+    assert b'"code":"too_large"' in answer.body
+
+
+def test_answer_of_empty_compressed_members(capped, upstream):
+    member = zlib.compress(b"", wbits=31)
+    upstream.answer(member * (LARGEST // len(member)), headers=GZIP)
+    with capped() as running:
+        assert running.post("/tools/t").headers["X-Qwen-Faults"] == "empty_payload"
+
+
+@pytest.mark.parametrize("path", ["/tools/t", chat.PATH])
+def test_endless_answer(capped, upstream, path):
+    upstream.script = lambda request: request.stream(itertools.repeat(b" " * MIB, 1024), "application/json")
+    with capped() as running:
+        assert running.post(path, chat.request({})).headers["X-Qwen-Faults"] == "too_large"
+
+
+def test_passthrough_relays_more_than_the_cap(capped, upstream):
+    upstream.script = lambda request: request.stream(itertools.repeat(b"a" * MIB, 600))
+    settings = {"QWEN_TOOL_T_ENVELOPE": "passthrough"}
+    with capped(**settings) as running, connection_to(running) as connection:
+        connection.request("GET", "/tools/t")
+        response = connection.getresponse()
+        assert sum(map(len, iter(lambda: response.read(MIB), b""))) == 600 * MIB
+
+
+@pytest.mark.parametrize(
+    ("command", "seconds", "fault"),
+    [("yes", 60, "too_large"), ("sh -c 'yes >&2'", 1, "timeout"), ("sh -c 'sleep 99 & sleep 99'", 1, "timeout")],
+)
+def test_script_that_never_ends(capped, command, seconds, fault):
+    with capped(QWEN_TOOL_S_COMMAND=command, QWEN_TOOL_S_TIMEOUT_SECONDS=seconds) as running:
+        assert running.post("/tools/s").headers["X-Qwen-Faults"] == fault
+        eventually(lambda: not psutil.Process(running.process.pid).children(recursive=True))
+
+
+@pytest.mark.parametrize(
+    ("path", "length", "status"),
+    [("/tools/t", 100, 408), ("/tools/t", LARGEST + 1, 413), (chat.PATH, LARGEST + 1, 413)],
+)
+def test_upload_that_never_arrives(capped, upstream, path, length, status):
+    with capped(QWEN_TOOL_T_TIMEOUT_SECONDS=1) as running, connection_to(running) as connection:
+        connection.request("POST", path, b"{", {"Content-Length": str(length)})
+        response = connection.getresponse()
+        assert (response.status, upstream.requests) == (status, [])
+        assert json.load(response)
+
+
+@pytest.mark.parametrize("path", ["/tools/t", chat.PATH])
+def test_chunked_upload_past_the_limit(capped, upstream, path):
+    with capped() as running:
+        answer = running.post(path, itertools.repeat(b" " * MIB, LARGEST // MIB + 1))
+    assert (answer.status, upstream.requests) == (413, [])
+
+
+def test_callers_that_do_not_read(capped, upstream):
+    """An answer takes memory until its caller has it."""
+    upstream.answer(b'{"status": "ok", "result": "%b"}' % (b"<" * (5 * MIB)))
+    with capped(QWEN_OUTPUT_FORMAT="xml") as running, contextlib.ExitStack() as stack:
+        responses = []
+        for _ in range(20):
+            connection = stack.enter_context(connection_to(running))
+            connection.request("POST", "/tools/t", b"{}")
+            responses.append(connection.getresponse())
+    assert {response.status for response in responses} == {200, 503}
+
+
+def test_headers_past_the_limit(capped, upstream):
+    headers = {"X-Long": "a" * 40_000}
+    upstream.answer(ENVELOPE, headers=headers)
+    with capped() as running:
+        assert running.post("/tools/t", headers=headers).status == 400
+        assert running.post("/tools/t").headers["X-Qwen-Faults"] == "unreachable"
