@@ -1,7 +1,6 @@
 """Opens the listeners, serves until a signal, drains, and ends."""
 
 import asyncio
-import contextlib
 import functools
 import gc
 import logging
@@ -13,6 +12,7 @@ from aiohttp import web
 
 from proxy import __version__, routes
 from proxy.http import outbound
+from proxy.http.listener import Listener
 from proxy.lifecycle import tuning
 from proxy.settings import Settings, SettingsError
 from proxy.settings.fields import LISTENER_VARIABLES
@@ -20,7 +20,6 @@ from proxy.settings.values import Address
 from proxy.sidecar import Sidecar
 from proxy.telemetry.logs import LibraryHandler
 
-STALLED_CLIENT_SECONDS = 120
 FLUSH_SECONDS = 2
 
 
@@ -38,8 +37,8 @@ async def _serve(settings: Settings) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
         servers = {name: _server(sidecar, name) for name in settings.listeners}
-        listeners = {name: await _listen(name, settings.listeners[name], servers[name]) for name in servers}
-        bound = {name: str(Address(*listener.sockets[0].getsockname()[:2])) for name, listener in listeners.items()}
+        listeners = {name: _listen(name, settings.listeners[name], servers[name]) for name in servers}
+        bound = {name: str(listener.address) for name, listener in listeners.items()}
         sidecar.log.write("info", "listening", listeners=bound, version=__version__, tools=list(settings.tools))
         for warning in settings.warnings:
             sidecar.log.write("warning", "unknown_setting", message=warning)
@@ -67,17 +66,12 @@ def _server(sidecar: Sidecar, name: str) -> web.Server:
     )
 
 
-async def _listen(name: str, address: Address, server: web.Server) -> asyncio.Server:
+def _listen(name: str, address: Address, server: web.Server) -> Listener:
     try:
-        listener = await asyncio.get_running_loop().create_server(server, address.host, address.port, backlog=4096)
+        return Listener(address, server)
     except OSError as error:
         why = error.strerror if isinstance(error, socket.gaierror) else outbound.describe(error)
         raise SettingsError([f"{LISTENER_VARIABLES[name]}: cannot listen on {address}: {why}"]) from None
-    # Connections inherit this, so the kernel ends one whose client has stopped reading. Only Linux has it.
-    for each in listener.sockets:
-        with contextlib.suppress(AttributeError, OSError):
-            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_CLIENT_SECONDS * 1000)
-    return listener
 
 
 async def _drain_on(signals: asyncio.Queue[int], sidecar: Sidecar) -> int:

@@ -1,5 +1,6 @@
 """What both hops need to be a correct HTTP proxy.
 
+listener   accepting connections
 headers    which headers pass
 bodies     holding a body within the limits, and inflating it
 inbound    one caller's request, and the answer to it

@@ -7,7 +7,7 @@ from shims.payloads.contracts.changes import Losses
 from shims.payloads.contracts.paths import Fields
 from shims.payloads.contracts.versions import Chain, Version
 
-MAX_VALIDATED_BYTES = 8 << 20  # validation does not let the event loop run
+MAX_VALIDATED_BYTES = 8 << 20  # the validator takes about seven times the text
 
 
 def conform(
