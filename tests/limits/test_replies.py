@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from shims.calls.tool import MAX_CHECKED_BYTES
 from tests.limits.bulk import LARGEST, MIB, Bulk
 from tests.replies import FORMS, chat
 
@@ -45,7 +46,8 @@ REPLIES = {
     "tiny-values": (Bulk('{"logprobs":[', "{},", "{}]}"), "too_large"),
     "most-values": (Bulk('{"logprobs":[', '{"%06x":"😀"},', "{}]," + CONTENT[1:] + CONTENT_END, 11 * MIB), ""),
     "deep": (Bulk('{"logprobs":', "[", ""), "malformed_stream"),
-    "long-argument": (Bulk(ARGUMENTS + '\\"😀', "a", '\\"]}' + CALL_END), ""),
+    "long-argument": (Bulk(ARGUMENTS + '\\"😀', "a", '\\"]}' + CALL_END), "bad_tool_schema"),
+    "longest-checked-argument": (Bulk(ARGUMENTS + '\\"😀', "a", '\\"]}' + CALL_END, MAX_CHECKED_BYTES), ""),
     "tiny-arguments": (Bulk(ARGUMENTS, "[0],", "0]}" + CALL_END), "bad_tool_schema"),
     "arguments-to-convert": (Bulk(ARGUMENTS, "0,", "0]}" + CALL_END, 390_000), "schema_violation"),
     "trailing-commas": (

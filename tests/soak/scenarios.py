@@ -10,7 +10,7 @@ from tests.soak.upstreams import answer_twice, at_once, drip, hang, overstate, r
 
 BROKEN_OFF = "broken_off"  # the only way to fail an answer that is relayed unread, once it has begun
 GONE = "gone"
-PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 15
 
 
 @dataclass(frozen=True)

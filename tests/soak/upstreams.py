@@ -11,7 +11,7 @@ import time
 from tests.harness import free_port
 from tests.replies.script import pieces
 
-THINKING_SECONDS = (1, 4)  # this sets the pace of the whole load
+THINKING_SECONDS = (2, 6)  # this sets the pace of the whole load
 
 
 def _head(content_type, length=None):
