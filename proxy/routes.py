@@ -45,36 +45,38 @@ LISTENERS = {
 
 async def handle(sidecar: Sidecar, routes: Routes, request: web.BaseRequest) -> web.StreamResponse:
     inbound = Inbound(request, sidecar.budget, sidecar.drain)
+    hop, answering = _route(sidecar, routes, inbound)
+    if hop:
+        sidecar.drain.enter(hop)
     try:
-        await _dispatch(sidecar, routes, inbound)
+        await answering
     except ConnectionError:
         inbound.break_off()
     finally:
         inbound.hold.release()
+        if hop:
+            sidecar.drain.leave(hop)
     return web.Response() if inbound.response is None else inbound.response
 
 
-async def _dispatch(sidecar: Sidecar, routes: Routes, inbound: Inbound) -> None:
-    request, drain, model_hop = inbound.request, sidecar.drain, sidecar.model_hop
+def _route(sidecar: Sidecar, routes: Routes, inbound: Inbound) -> tuple[str | None, Awaitable[None]]:
+    """The hop that a request is in flight on, if any, and what answers it."""
+    request, model_hop = inbound.request, sidecar.model_hop
     path = request.rel_url.raw_path
-    tool_route = _TOOL_ROUTE.fullmatch(path) if routes.tools else None
-    refusal = _refusal(request, path, is_private=bool(tool_route) or (routes.tools and path.startswith("/internal/")))
-    if tool_route:
-        with drain.counting("tool"):
-            await sidecar.tool_hop.serve(inbound, tool_route[1], tool_route[2] or "", tool_route[3] or "", refusal)
-    elif refusal:
-        await _refuse(inbound, refusal.status, refusal.message)
-    elif path in routes.operations:
+    tool = _TOOL_ROUTE.fullmatch(path) if routes.tools else None
+    refusal = _refusal(request, path, is_private=bool(tool) or (routes.tools and path.startswith("/internal/")))
+    if tool:
+        return "tool", sidecar.tool_hop.serve(inbound, tool[1], tool[2] or "", tool[3] or "", refusal)
+    if refusal:
+        return None, _refuse(inbound, refusal.status, refusal.message)
+    if path in routes.operations:
         methods, operation = routes.operations[path]
         if request.method in methods:
-            await operation(sidecar, inbound)
-        else:
-            await _refuse(inbound, 405, f"this route takes {methods[0]}", Allow=", ".join(methods))
-    elif routes.model and model_hop and model_hop.forwards(path):
-        with drain.counting("model"):
-            await model_hop.serve(inbound, path)
-    else:
-        await _refuse(inbound, 404, "this listener has no such route")
+            return None, operation(sidecar, inbound)
+        return None, _refuse(inbound, 405, f"this route takes {methods[0]}", Allow=", ".join(methods))
+    if routes.model and model_hop and model_hop.forwards(path):
+        return "model", model_hop.serve(inbound, path)
+    return None, _refuse(inbound, 404, "this listener has no such route")
 
 
 def _refusal(request: web.BaseRequest, path: str, *, is_private: bool) -> CallError | None:

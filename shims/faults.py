@@ -3,7 +3,7 @@
 These two tables feed the HTTP status, the metric labels, the logs and docs/faults.md.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 
@@ -135,9 +135,11 @@ class Fault:
 _SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 
-def verdict_of(faults: Iterable[Fault]) -> Verdict:
+def verdict_of(faults: Collection[Fault]) -> Verdict:
     """The worst verdict among `faults`."""
-    return max((fault.reason.verdict for fault in faults), key=_SEVERITY.__getitem__, default=Verdict.VALID)
+    if not faults:  # nearly always, and on every request
+        return Verdict.VALID
+    return max((fault.reason.verdict for fault in faults), key=_SEVERITY.__getitem__)
 
 
 def codes_of(faults: Iterable[Fault]) -> list[str]:

@@ -94,6 +94,14 @@ class Body:
         return self.content
 
 
+def arrived(stream: StreamReader, hold: Hold) -> bytes | None:
+    """A body that has come in one piece with its headers, as most do; None for any other."""
+    if not stream.is_eof() or stream.total_bytes > hold.budget.max_body or stream.exception():
+        return None
+    hold.grow(stream.total_bytes)
+    return stream.read_nowait()
+
+
 async def read_some(stream: StreamReader) -> bytes:
     """Like `readany`, which drops whatever had arrived before the connection broke."""
     if stream.exception() and (rest := stream._read_nowait(-1)):

@@ -1,8 +1,9 @@
 """Which headers pass through the sidecar."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from aiohttp import hdrs
 from multidict import CIMultiDict, MultiMapping, istr
 
 from proxy.http.bodies import ENCODINGS
@@ -15,53 +16,43 @@ SCHEMA_VERSION = istr("X-Qwen-Schema-Version")
 VERDICT = istr("X-Qwen-Verdict")
 FAULTS = istr("X-Qwen-Faults")
 
+
+def _names(text: str) -> tuple[istr, ...]:
+    """An `istr` is looked up without being folded to lower case again."""
+    return tuple(map(istr, text.split()))
+
+
 # RFC 9110 section 7.6.1, and two that the sidecar answers or sets itself.
-_NOT_FORWARDED = frozenset(
-    [
-        "connection",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        "expect",
-        "host",
-    ]
-)
+_NOT_FORWARDED = _names(
+    "Keep-Alive Proxy-Authenticate Proxy-Authorization Proxy-Connection TE Trailer Transfer-Encoding Upgrade"
+) + _names("Expect Host")
 # These describe the bytes of a body, and are false once it has changed.
-_OF_THE_BYTES = tuple(
-    istr(name)
-    for name in [
-        "Content-Length",
-        "Content-Encoding",
-        "Content-MD5",
-        "Content-Digest",
-        "Repr-Digest",
-        "Digest",
-        "ETag",
-        "Accept-Ranges",
-    ]
+_OF_THE_BYTES = _names(
+    "Content-Length Content-Encoding Content-MD5 Content-Digest Repr-Digest Digest ETag Accept-Ranges"
 )
 
 
 def end_to_end(headers: MultiMapping[str]) -> Headers:
-    dropped = _NOT_FORWARDED
-    if "Connection" in headers:
-        dropped = dropped.union(",".join(headers.getall("Connection")).lower().replace(",", " ").split())
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+    kept = CIMultiDict(headers)
+    for names in kept.popall(hdrs.CONNECTION, ()):
+        _remove(kept, names.replace(",", " ").split())
+    _remove(kept, _NOT_FORWARDED)
+    return kept
 
 
 def forget_the_bytes(headers: Headers) -> None:
-    for name in _OF_THE_BYTES:
-        headers.popall(name, None)
+    _remove(headers, _OF_THE_BYTES)
+
+
+def _remove(headers: Headers, names: Iterable[str]) -> None:
+    for name in names:
+        if name in headers:
+            del headers[name]
 
 
 def accept_only_readable_encodings(headers: Headers) -> None:
-    if offers := headers.popall("Accept-Encoding", None):
-        headers["Accept-Encoding"] = _readable(",".join(offers))
+    if offers := headers.popall(hdrs.ACCEPT_ENCODING, None):
+        headers[hdrs.ACCEPT_ENCODING] = _readable(",".join(offers))
 
 
 @functools.lru_cache(32)
@@ -71,7 +62,7 @@ def _readable(offers: str) -> str:
 
 
 def set_verdict(headers: Headers, faults: Sequence[Fault]) -> None:
-    headers[VERDICT] = verdict_of(faults).value if faults else "valid"
+    headers[VERDICT] = verdict_of(faults).value
     if faults:
         headers[FAULTS] = ",".join(codes_of(faults))
     else:

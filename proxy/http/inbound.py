@@ -8,7 +8,7 @@ from aiohttp import HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 
-from proxy.http.bodies import Body, Budget, Hold, TooLargeError, read_some
+from proxy.http.bodies import Body, Budget, Hold, TooLargeError, arrived, read_some
 from proxy.http.headers import Headers
 from proxy.http.outbound import TRANSPORT_ERRORS
 from proxy.lifecycle.drain import Drain
@@ -56,11 +56,13 @@ class Inbound:
 
     async def read(self, seconds: float = UPLOAD_SECONDS, into: Body | None = None) -> bytes:
         """A caller that goes on past a limit finds in `into` what had arrived."""
+        if not into and (whole := arrived(self.request.content, self.hold)):
+            return whole
         if not into and (self.request.content_length or 0) > self.hold.budget.max_body:
             raise TooLargeError(self.hold.budget.max_body)
         body, stream = into or Body(self.hold), await self.body_stream()
-        if stream is None or stream.is_eof():
-            return await body.read(stream) if stream else b""
+        if stream is None:
+            return b""
         try:
             async with asyncio.timeout(seconds):
                 return await body.read(stream)

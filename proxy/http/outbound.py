@@ -1,9 +1,11 @@
 """The client that calls tools and the model server. Most of aiohttp's defaults suit a browser, not a proxy."""
 
 import os
+from collections.abc import Iterable
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 from yarl import URL
 
 CONNECT_SECONDS = 10
@@ -12,6 +14,15 @@ KEEP_ALIVE_SECONDS = 1
 MAX_HEADER_BYTES = 32 << 10
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+class _Request(aiohttp.ClientRequest):
+    """Invents no headers. The `skip_auto_headers` option does the same, but sorts and copies them for each request."""
+
+    _skip_auto_headers = CIMultiDict({"Content-Type": None})
+
+    def update_auto_headers(self, skip_auto_headers: Iterable[str] | None) -> None:
+        pass
 
 
 def session(idle_seconds: float | None = None) -> aiohttp.ClientSession:
@@ -23,7 +34,7 @@ def session(idle_seconds: float | None = None) -> aiohttp.ClientSession:
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        request_class=_Request,
         max_line_size=MAX_HEADER_BYTES,
         max_field_size=MAX_HEADER_BYTES,
     )

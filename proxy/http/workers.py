@@ -21,18 +21,16 @@ _LARGE, _MEDIUM = ThreadPoolExecutor(1, "large"), ThreadPoolExecutor(2, "medium"
 warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
 
 
-async def run(work: Callable[[], T], size: int, inline_below: int) -> T:
-    if size < inline_below:
-        return work()
+async def run(work: Callable[[], T], size: int) -> T:
     return await asyncio.get_running_loop().run_in_executor(_LARGE if size > LARGE_BYTES else _MEDIUM, work)
 
 
-async def run_pure(work: Callable[[], T], size: int, inline_below: int) -> T:
+async def run_pure(work: Callable[[], T], size: int) -> T:
     """For work that changes nothing and whose outcome can be pickled: the largest is done in a child process.
 
     A thread would share the interpreter's lock with the event loop, which has to win it back after each system call.
     """
-    return await run(functools.partial(_in_child, work) if size > LARGE_BYTES else work, size, inline_below)
+    return await run(functools.partial(_in_child, work) if size > LARGE_BYTES else work, size)
 
 
 def _in_child(work: Callable[[], T]) -> T:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
 
 
 class Drain:
@@ -15,15 +14,13 @@ class Drain:
         self._waiting: asyncio.Task[int] | None = None
         self._lapse: asyncio.TimerHandle | None = None
 
-    @contextlib.contextmanager
-    def counting(self, hop: str) -> Iterator[None]:
+    def enter(self, hop: str) -> None:
         self.in_flight[hop] += 1
-        try:
-            yield
-        finally:
-            self.in_flight[hop] -= 1
-            if not any(self.in_flight.values()):
-                self._idle.set()
+
+    def leave(self, hop: str) -> None:
+        self.in_flight[hop] -= 1
+        if self._deadline and not any(self.in_flight.values()):
+            self._idle.set()
 
     async def run(self) -> int:
         """Starts a drain or joins the one under way, and returns how many requests were left when it ended."""

@@ -53,6 +53,10 @@ class Judging:
         self._started, self._overhead, self._held = perf_counter(), 0.0, 0
         self._is_fed = self._is_counted = False
 
+    @property
+    def is_recorded(self) -> bool:
+        return self._recording is not None
+
     async def open(self, request: bytes) -> None:
         create = functools.partial(Exchange, self.api, policy=self._context.policy)
         self.exchange = await self._run(create, request, len(request))
@@ -125,7 +129,7 @@ class Judging:
             result = work(argument)
         else:
             async with self._turn:  # a thread cannot be cancelled, so `abandon` has to be able to wait for it
-                self._worker = asyncio.ensure_future(workers.run(functools.partial(work, argument), size, 0))
+                self._worker = asyncio.ensure_future(workers.run(functools.partial(work, argument), size))
                 result = await asyncio.shield(self._worker)
         self._overhead += perf_counter() - started
         return result

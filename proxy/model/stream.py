@@ -75,14 +75,20 @@ class _Pump:
             heart.cancel()
 
     async def _move(self, upstream: StreamReader, inflater: Inflater | None) -> Fault | None:
-        judging, exchange, write = self._judging, self._judging.exchange, self._client.write
+        judging, exchange, write = self._judging, self._judging.exchange, self._judging.inbound.request.writer.write
+        has_shortcut = not (inflater or judging.is_recorded)
         while True:
             try:
-                piece = await read_some(upstream)
+                piece = await (read_some(upstream) if upstream.exception() else upstream.readany())
             except TRANSPORT_ERRORS as error:
                 return failures.of_connection(error)
             if not piece:
                 return None
+            if has_shortcut and exchange.passes(piece):  # nearly every event, so it takes the fewest calls
+                await write(piece)
+                self._last_write = monotonic()
+                judging.charge()
+                continue
             for text in inflater.feed(piece) if inflater else (piece,):
                 if ready := await judging.feed(text):
                     await write(ready)

@@ -41,7 +41,8 @@ class Call:
         request = Request(given.method, headers.end_to_end(given.headers), body, rest, given.rel_url.raw_query_string)
         try:
             async with asyncio.timeout(seconds - (perf_counter() - self._started)) as deadline, tool.slots:
-                self._faults = await tool.prepare(request, self._reader.version, inbound.hold)
+                if tool.reads_requests:
+                    self._faults = await tool.prepare(request, self._reader.version, inbound.hold)
                 output = self._output = await tool.call(request, inbound.hold)
                 if output.unread:
                     if tool.is_passthrough:
@@ -70,7 +71,7 @@ class Call:
     async def fail(self, error: ToolResponseError, name: str) -> None:
         self._faults = ()
         self.record(error.fault)
-        if self._inbound.response:
+        if self._inbound.response is not None:
             return self._inbound.break_off()
         output, status = self._output, error.fault.reason.status
         answer: Headers = output.headers if output else CIMultiDict()

@@ -69,7 +69,7 @@ class Service:
 
     async def _read(self, response: ClientResponse, output: Output, hold: Hold) -> None:
         try:
-            output.body = await Body(hold).read(response.content)
+            output.body = bodies.arrived(response.content, hold) or await Body(hold).read(response.content)
         finally:
             response.release()
         if "Content-Encoding" in output.headers:

@@ -1,6 +1,7 @@
 """One declared tool: its limits, its retries, and the translation of what goes in and comes out."""
 
 import asyncio
+import functools
 import random
 
 from aiohttp import ClientSession
@@ -45,17 +46,18 @@ class Tool:
         elif settings.command:
             self.transport, self.methods = Script(settings, settings.command, concurrency), ("POST",)
         self.slots = asyncio.Semaphore(concurrency)
-        self._reads_input = settings.reads_input
+        self.reads_requests = settings.reads_input or bool(settings.command)  # a script cannot inflate one
 
     async def prepare(self, request: Request, caller: Version, hold: Hold) -> tuple[Fault, ...]:
         """Puts a request's body into the tool's format and version."""
         given = request.body
-        if not isinstance(given, bytes) or not (self._reads_input or self.settings.command):
+        if not isinstance(given, bytes) or not self.reads_requests:
             return ()
         body, faults = await bodies.inflated(given, request.headers.get("Content-Encoding"), hold), tuple[Fault, ...]()
-        if self._reads_input and (body or request.method in ("POST", "PUT", "PATCH")):
-            arguments = (body, request.headers.get("Content-Type", ""), caller, self.source, self.settings.input_format)
-            translation = await workers.run_pure(lambda: translate_input(*arguments), len(body), INLINE_BYTES)
+        if self.settings.reads_input and (body or request.method in ("POST", "PUT", "PATCH")):
+            content_type, wanted = request.headers.get("Content-Type", ""), self.settings.input_format
+            work = functools.partial(translate_input, body, content_type, caller, self.source, wanted)
+            translation = work() if len(body) < INLINE_BYTES else await workers.run_pure(work, len(body))
             body, faults = translation.body, translation.faults
             if body != given or self.settings.input_format:
                 request.headers["Content-Type"] = translation.content_type
@@ -92,9 +94,8 @@ class Tool:
         try:
             if failed and self.source.wrap:
                 raise ToolResponseError(ToolReason.TOOL_FAILED, "")
-            translation = await workers.run_pure(
-                lambda: translate(body, content_type, self.source, reader, failed=failed), len(body), INLINE_BYTES
-            )
+            work = functools.partial(translate, body, content_type, self.source, reader, failed=failed)
+            translation = work() if len(body) < INLINE_BYTES else await workers.run_pure(work, len(body))
         except ToolResponseError as error:
             if failed:
                 raise CallError(ToolReason.TOOL_FAILED, output.failure, output.status) from None

@@ -79,11 +79,15 @@ class Exchange:
         self.refusal = self._refusal()
         return body
 
+    def passes(self, chunk: bytes) -> bool:
+        """Takes a chunk that is one more event of plain text, in place of `feed`. It is to be sent as it is."""
+        return not (self._ended or self._splitter.rest) and self._is_plain(chunk)
+
     def feed(self, chunk: bytes) -> bytes:
         """The bytes to send now."""
         if self._ended or not self.judged:
             return b"" if self.broken else chunk
-        if not self._splitter.rest and self._is_plain(chunk):
+        if self.passes(chunk):
             return chunk
         sent = b"".join([self._take(event) for event in self._splitter.feed(chunk)])
         rest = self._splitter.rest

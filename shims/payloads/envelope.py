@@ -58,7 +58,7 @@ class Envelope:
     def named(self, version: Version, *, aliases: bool) -> Fields:
         """Every field under the version's name for it, in the order in which they are written."""
         layout = version.layout
-        fields = {VERSION_FIELD: Raw(f'"{version.name}"')} if aliases or version.rank > 0 else {}
+        fields = {VERSION_FIELD: version.quoted} if aliases or version.rank > 0 else {}
         for name in layout.status_names if aliases else (layout.status,):
             fields[name] = self.status
         fields[layout.result] = self.result
@@ -87,19 +87,22 @@ def identify(document: Document, source: Source, faults: list[Fault]) -> Version
 
 
 def stated_version(stated: Raw, contract: Contract) -> Version:
+    for known in contract.versions:
+        if stated == known.quoted and known.declared:
+            return known
     text = bytes(stated)[:40]
     name = text_in(stated) if text.startswith(b'"') and len(stated) < 40 else text.decode(errors="replace")
     version = contract.find(name)
     if version is None or not version.declared:
-        known = ", ".join(version.name for version in contract.versions if version.declared)
-        message = f"{VERSION_FIELD} is {canonical(name) or 'not a version number'}; this tool may write {known}"
+        names = ", ".join(version.name for version in contract.versions if version.declared)
+        message = f"{VERSION_FIELD} is {canonical(name) or 'not a version number'}; this tool may write {names}"
         raise ToolResponseError(ToolReason.UNSUPPORTED_VERSION, message)
     return version
 
 
 def declares(stated: Raw, version: Version) -> bool:
     """Whether a version field is as the plainest reader wants it. Only the first version may go without."""
-    return version.rank == 0 if stated == NULL else bytes(stated) == f'"{version.name}"'.encode()
+    return version.rank == 0 if stated == NULL else stated == version.quoted
 
 
 def text_in(value: Raw) -> str:
@@ -138,25 +141,27 @@ def _respell(fields: Fields, names: frozenset[str] | set[str], contract: Contrac
 
 def _settle_status(document: Document, version: Version, version_known: bool, faults: list[Fault]) -> None:
     fields, own = document.fields, version.layout.status
-    listed = {name: fields.pop(name) for name in version.layout.status_names if name in fields}
-    given = {name: value for name, value in listed.items() if value != NULL}
-    if not given:
-        raise ToolResponseError(ToolReason.MISSING_FIELD, "the envelope has neither status nor state")
-    name = own if own in given else next(iter(given))
-    if name != own:
+    if fields.get(own, NULL) == NULL:
+        name = next((name for name in version.layout.status_names if fields.get(name, NULL) != NULL), None)
+        if name is None:
+            raise ToolResponseError(ToolReason.MISSING_FIELD, "the envelope has neither status nor state")
         faults.append(Fault(ToolReason.FIELD_SPELLING, f"{version.name} has {own}, but the envelope has {name}"))
-    fields[own] = status = given[name]
-    for other, value in given.items():
-        if not same(value, status):
+        fields[own] = fields[name]
+    status = fields[own]
+    for alias in version.layout.status_names:
+        if alias == own or (value := fields.pop(alias, status)) == status:
+            continue
+        if value == NULL:
+            document.plain = False
+        elif not same(value, status):
             if not version_known:
-                message = f"{name} and {other} differ, and no {VERSION_FIELD} says which one counts"
+                message = f"{own} and {alias} differ, and no {VERSION_FIELD} says which one counts"
                 raise ToolResponseError(ToolReason.CONFLICTING_FIELDS, message)
-            faults.append(Fault(ToolReason.FIELD_DROPPED, f"{other} differs from {name}, which {version.name} uses"))
-    if not bytes(status).startswith(b'"'):
-        raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"{name} is not a string")
+            faults.append(Fault(ToolReason.FIELD_DROPPED, f"{alias} differs from {own}, which {version.name} uses"))
     if len(status) > MAX_STATUS_BYTES:
-        raise ToolResponseError(ToolReason.TOO_LARGE, f"{name} is longer than {MAX_STATUS_BYTES} bytes")
-    document.plain &= len(given) == len(listed)
+        raise ToolResponseError(ToolReason.TOO_LARGE, f"{own} is longer than {MAX_STATUS_BYTES} bytes")
+    if not bytes(status).startswith(b'"'):
+        raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, f"{own} is not a string")
 
 
 def _settle_code(document: Document, version: Version, contract: Contract, faults: list[Fault]) -> None:

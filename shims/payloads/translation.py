@@ -16,7 +16,7 @@ from shims.payloads.validation import conform
 _FAILURE_WORDS = (b'"error"', b'"failed"', b'"failure"')
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Translation:
     """A payload as its reader wants it, and what the tool had written."""
 
@@ -103,9 +103,8 @@ def _envelope(fields: Fields, version: Version, contract: Contract, reader: Read
         fields[layout.code] = contract.default_code(bytes(fields[layout.status]), reader.version)
     status, result = fields.pop(layout.status), fields.pop(layout.result)
     envelope = Envelope(status, result, fields.pop(layout.code) if layout.code else None, fields)
-    for name in [
-        name for name in fields if name in layout.status_names or (reader.strict and name not in layout.defined)
-    ]:
-        losses.add(f"{reader.version.name} does not define the field {name!r:.60}")
-        del fields[name]
+    for name in list(fields):
+        if name in layout.status_names or (reader.strict and name not in layout.defined):
+            losses.add(f"{reader.version.name} does not define the field {name!r:.60}")
+            del fields[name]
     return envelope

@@ -1,5 +1,7 @@
 """The results as Markdown tables and as a chart."""
 
+import statistics
+
 from tests.bench import growth
 from tests.bench.contenders import DIRECT, OURS, RELAY
 
@@ -15,20 +17,19 @@ def _met(figure, target):
     return "met" if figure <= target else "MISSED"
 
 
+def _quartiles(by_name, name):
+    """Of a contender's CPU over the relay's, round by round, since the machine's own speed drifts."""
+    pairs = zip(by_name[name]["rounds"], by_name[RELAY]["rounds"], strict=True)
+    return statistics.quantiles([ours / relays for ours, relays in pairs], method="inclusive")
+
+
 def speed(results):
-    ratios = [("Work", "CPU over the relay's", "Range over rounds", "Target", "")]
+    ratios = [("Work", "CPU over the relay's", "Middle half of the rounds", "Target", "")]
     details = [("Work", "Proxy", "CPU, µs", "Per second", "Added p50, ms", "Added p99, ms")]
     for work, by_name in results.items():
-        ratio = by_name[OURS]["cpu"] / by_name[RELAY]["cpu"]
-        each = [ours / theirs for ours, theirs in zip(by_name[OURS]["rounds"], by_name[RELAY]["rounds"], strict=True)]
+        low, ratio, high = _quartiles(by_name, OURS)
         ratios.append(
-            (
-                work.name,
-                f"{ratio:.2f}",
-                f"{min(each):.2f} to {max(each):.2f}",
-                f"{work.target}",
-                _met(ratio, work.target),
-            )
+            (work.name, f"{ratio:.2f}", f"{low:.2f} to {high:.2f}", f"{work.target}", _met(ratio, work.target))
         )
         for name, seen in by_name.items():
             added = (f"{(seen[p] - by_name[DIRECT][p]) * 1e3:.2f}" if p in seen else "" for p in ("p50", "p99"))
@@ -50,13 +51,12 @@ def growths(ratios):
 def chart(results):
     """Bars of CPU, each group scaled to its bare relay."""
     shapes, top = [], 44
-    longest = max(by_name[name]["cpu"] / by_name[RELAY]["cpu"] for by_name in results.values() for name in _COLOURS)
+    longest = max(_quartiles(by_name, name)[1] for by_name in results.values() for name in _COLOURS)
     for work, by_name in results.items():
         shapes.append(f'<text x="16" y="{top + 30}" font-weight="bold">{work.name}</text>')
         for name, colour in _COLOURS.items():
-            cpu = by_name[name]["cpu"]
-            width = 400 / longest * (ratio := cpu / by_name[RELAY]["cpu"])
-            label = f"{name}: {cpu * 1e6:,.0f} µs" + (f" ({ratio:.2f}×)" if name == OURS else "")
+            width = 400 / longest * (ratio := _quartiles(by_name, name)[1])
+            label = f"{name}: {ratio:.2f}×" + (f" ({by_name[name]['cpu'] * 1e6:,.0f} µs)" if name == RELAY else "")
             shapes.append(f'<rect x="140" y="{top}" width="{width:.0f}" height="15" fill="{colour}"/>')
             shapes.append(f'<text x="{146 + width:.0f}" y="{top + 12}">{label}</text>')
             top += 17

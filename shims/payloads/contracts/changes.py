@@ -29,6 +29,10 @@ class Rename:
     to: Path
 
     def apply(self, fields: Fields, losses: Losses) -> None:
+        if len(self.path) == len(self.to) == 1 and self.to[0] not in fields:  # as on every call between versions
+            for key in list(fields):
+                fields[str(self.to[0]) if key == self.path[0] else key] = fields.pop(key)
+            return
         shared = 0
         while shared < min(len(self.path), len(self.to)) - 1 and self.path[shared] == self.to[shared]:
             shared += 1

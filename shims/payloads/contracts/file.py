@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from shims.jsontext import Raw
 from shims.payloads.contracts import entries
 from shims.payloads.contracts.consistency import Ledger
 from shims.payloads.contracts.entries import FileEntry, ProtobufEntry, VersionEntry
@@ -61,7 +62,7 @@ def build(files: Sequence[ContractFile] = (), elsewhere: Iterable[str] = ()) -> 
     names = {*elsewhere, *(name for file in files for name in file.versions)}
     ledger, versions = Ledger(), list[Version]()
     for rank, name in enumerate(sorted(names, key=lambda name: numbers_of(name) or ())):
-        version = Version(name, rank, ledger.layout, Part(), Part(), declared=False)
+        version = Version(name, Raw(f'"{name}"'), rank, ledger.layout, Part(), Part(), declared=False)
         for file in (file for file in files if name in file.versions):
             with _blame(f"{file.name}: version {name}"):
                 version = _extend(version, file, ledger)

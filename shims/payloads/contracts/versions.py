@@ -63,6 +63,7 @@ class Part:
 @dataclass(frozen=True, slots=True, eq=False)
 class Version:
     name: str
+    quoted: Raw  # the name as JSON text
     rank: int
     layout: Layout
     output: Part

@@ -2,7 +2,7 @@
 
 import importlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol
 
 from shims.faults import Fault
@@ -49,5 +49,6 @@ FORMATS = {
 _BY_MEDIA_TYPE = {media_type: row.name for row in FORMATS.values() for media_type in row.media_types}
 
 
+@lru_cache(64)
 def format_of(content_type: str) -> str | None:
     return _BY_MEDIA_TYPE.get(content_type.partition(";")[0].strip().lower())

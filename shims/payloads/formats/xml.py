@@ -26,7 +26,7 @@ def write(envelope: Envelope, reader: Reader, losses: Losses) -> bytes:
     for name, value in envelope.named(version, aliases=version.rank > 0 and not reader.strict).items():
         if name == VERSION_FIELD or name in version.layout.status_names:
             text = _word(value, losses)
-        elif xml_text.is_name(name):
+        elif name == "result" or xml_text.is_name(name):
             text = _json(value)
         else:
             losses.add(f"the field {name!r:.60} has a name that XML cannot hold")
