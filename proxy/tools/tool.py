@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import random
+from collections.abc import Callable
+from time import perf_counter
 
 from aiohttp import ClientSession
 from multidict import CIMultiDict
@@ -22,6 +24,7 @@ from shims.payloads.inputs import translate_input
 from shims.payloads.translation import Translation, translate
 
 INLINE_BYTES = 32 << 10  # the slowest reading of this much takes a few tens of milliseconds
+QUICK_BYTES, QUICK_SECONDS = 2 << 20, 0.02
 SERVICE_CONCURRENCY = 256
 SCRIPT_CONCURRENCY = 8
 
@@ -37,7 +40,7 @@ class Tool:
         self.is_passthrough = settings.envelope == "passthrough"
         self.last_seen: tuple[str, str] | None = None  # format and version
         self.transport: Service | Script | None = None
-        self.methods = settings.methods
+        self.methods, self._was_quick = settings.methods, False
         concurrency = settings.concurrency or (SCRIPT_CONCURRENCY if settings.command else SERVICE_CONCURRENCY)
         if settings.url:
             self.transport = Service(settings, settings.url, client, log)
@@ -95,7 +98,7 @@ class Tool:
             if failed and self.source.wrap:
                 raise ToolResponseError(ToolReason.TOOL_FAILED, "")
             work = functools.partial(translate, body, content_type, self.source, reader, failed=failed)
-            translation = work() if len(body) < INLINE_BYTES else await workers.run_pure(work, len(body))
+            translation = work() if len(body) < INLINE_BYTES else await self._translate_larger(work, body)
         except ToolResponseError as error:
             if failed:
                 raise CallError(ToolReason.TOOL_FAILED, output.failure, output.status) from None
@@ -103,6 +106,14 @@ class Tool:
                 self.saw("unknown", "unsupported")
             raise
         self.saw(translation.source_format, translation.source_version)
+        return translation
+
+    async def _translate_larger(self, work: Callable[[], Translation], body: bytes) -> Translation:
+        """A thread adds a third to the cost of healthy JSON, so a tool whose output has been quick goes without."""
+        is_inline = self._was_quick and len(body) <= QUICK_BYTES and body.startswith(b'{"')
+        self._was_quick, started = False, perf_counter()
+        translation = work() if is_inline else await workers.run_pure(work, len(body))
+        self._was_quick = perf_counter() - started < QUICK_SECONDS * len(body) / QUICK_BYTES
         return translation
 
     def saw(self, output_format: str, version: str) -> None:

@@ -49,8 +49,8 @@ async def measure(contenders, rounds, seconds, only):
             serving = [contender for contender in contenders if contender.serves_tools or work.path not in TRANSLATED]
             taken = defaultdict(list)
             for contender in serving:
-                await _load(client, contender, work, 2, 0.3)
-            for number in range(rounds):
+                await _load(client, contender, work, 2, 0.3 if work.operations == 1 else 0)
+            for number in range(rounds if work.operations == 1 else max(2, rounds // 3)):  # a stream takes seconds
                 for contender in serving[:: 1 if number % 2 else -1]:
                     taken[contender.name].append(await _round(client, contender, work, seconds))
             results[work] = {contender.name: _summary(taken[contender.name]) for contender in serving}

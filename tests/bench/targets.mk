@@ -6,4 +6,4 @@ bench: .venv/.dev ## Measure CPU, latency, memory and growth beside other proxie
 
 .cache/litellm/bin/litellm:
 	$(PYTHON) -m venv .cache/litellm
-	.cache/litellm/bin/pip install -q 'litellm[proxy]==1.114.*'
+	.cache/litellm/bin/pip install -q 'litellm[proxy]==1.108.22'

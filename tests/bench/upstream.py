@@ -6,7 +6,7 @@ import sys
 import uvloop
 from aiohttp import web
 
-from tests.bench.workloads import ANSWERS, CLOSING, EVENTS, OPENING, TOKEN, TOKENS_PER_SECOND
+from tests.bench.workloads import ANSWERS, CLOSING, OPENING, TOKENS, TOKENS_PER_SECOND
 
 
 async def answer(request):
@@ -16,9 +16,9 @@ async def answer(request):
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     await response.write(OPENING)
-    for _ in range(EVENTS):
+    for token in TOKENS:
         await asyncio.sleep(1 if "slowly" in request.query else 1 / TOKENS_PER_SECOND)
-        await response.write(TOKEN)
+        await response.write(token)
     await response.write_eof(CLOSING)
     return response
 

@@ -9,7 +9,7 @@ from tests.replies.script import TOOLS
 
 STREAMS = 60
 TOKENS_PER_SECOND = 40
-EVENTS = 80
+EVENTS = 240
 ARGUMENTS = {"command": "ls -l /srv", "timeout": 30}
 
 
@@ -54,7 +54,7 @@ def _has_every_token(body):
 
 ANSWERS = {chat.PATH: chat.whole({"calls": [["shell", json.dumps(ARGUMENTS)]], "finish": "tool_calls"})}
 TRANSLATED = {}
-TOKEN = chat.event({"content": " token"})
+TOKENS = [chat.event({"content": f" {number} token"}) for number in range(EVENTS)]
 OPENING, CLOSING = chat.event({"role": "assistant", "content": ""}), chat.event({}, "stop") + chat.DONE
 STREAM_REQUEST = _prompt(0, stream=True)
 WORKLOADS = [
