@@ -140,6 +140,7 @@ def test_answers_without_an_envelope_are_relayed_unread(pod, tool, method, statu
         ("Deflate", zlib.compress(OLD)),
         ("deflate", zlib.compress(OLD, wbits=-15)),
     ],
+    ids=["gzip", "two members", "deflate", "without a header"],
 )
 def test_a_compressed_answer_is_read(pod, tool, encoding, body):
     tool.answer(body, headers={"Content-Encoding": encoding})
