@@ -72,9 +72,11 @@ def _kilobytes(process, file, field):
 
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
-    terminalreporter.write_line("\nseconds  peak MiB  slowest /healthz")
+    rows = []
     for report in reports:
         if report.when == "call" and (figures := dict(report.user_properties).get("figures")):
             seconds, peak, probe = figures
             mark = "MISSED" if probe >= PROBE_SECONDS else ""
-            terminalreporter.write_line(f"{seconds:7.1f}  {peak:8}  {probe:6.2f} s {mark:6}  {report.head_line}")
+            rows.append(f"{seconds:7.1f}  {peak:8}  {probe:6.2f} s {mark:6}  {report.head_line}")
+    if rows:
+        terminalreporter.write_line("\n".join(["", "seconds  peak MiB  slowest /healthz", *rows]))
