@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import shutil
 import socket
 import ssl
 import subprocess
@@ -339,6 +340,7 @@ def test_a_user_in_the_url_is_a_credential_too(sidecar, upstream):
     assert upstream.requests[0].headers["Authorization"] == "Basic bWU6cEBzcw=="
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
 def test_an_https_tool_needs_a_trusted_certificate(sidecar, tmp_path):
     make = [
         "openssl",
