@@ -56,16 +56,18 @@ class Inbound:
 
     async def read(self, seconds: float = UPLOAD_SECONDS, into: Body | None = None) -> bytes:
         """A caller that goes on past a limit finds in `into` what had arrived."""
-        if not into and (whole := arrived(self.request.content, self.hold)):
-            return whole
-        if not into and (self.request.content_length or 0) > self.hold.budget.max_body:
-            raise TooLargeError(self.hold.budget.max_body)
-        body, stream = into or Body(self.hold), await self.body_stream()
+        if into is None:
+            if whole := arrived(self.request.content, self.hold):
+                return whole
+            if (self.request.content_length or 0) > self.hold.budget.max_body:
+                raise TooLargeError(self.hold.budget.max_body)
+            into = Body(self.hold)
+        stream = await self.body_stream()
         if stream is None:
             return b""
         try:
             async with asyncio.timeout(seconds):
-                return await body.read(stream)
+                return await into.read(stream)
         except (TimeoutError, web.RequestPayloadError, HttpProcessingError):
             raise SlowUploadError from None
 

@@ -47,5 +47,8 @@ async def _ask(tool: Tool, service: Service, hold: Hold) -> None:
     if output.unread:
         output.unread.close()
     elif not output.failure and (stated := jsontext.members(output.body).get("tool_output_schema")):
-        tool.saw("unknown", "unsupported")
-        tool.saw("unknown", stated_version(stated, tool.source.contract).name)
+        try:
+            tool.saw("unknown", stated_version(stated, tool.source.contract).name)
+        except ToolResponseError:
+            tool.saw("unknown", "unsupported")
+            raise

@@ -54,7 +54,7 @@ class Tool:
     async def prepare(self, request: Request, caller: Version, hold: Hold) -> tuple[Fault, ...]:
         """Puts a request's body into the tool's format and version."""
         given = request.body
-        if not isinstance(given, bytes) or not self.reads_requests:
+        if not isinstance(given, bytes):
             return ()
         body, faults = await bodies.inflated(given, request.headers.get("Content-Encoding"), hold), tuple[Fault, ...]()
         if self.settings.reads_input and (body or request.method in ("POST", "PUT", "PATCH")):
