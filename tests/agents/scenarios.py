@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.replies.markup import qwen_json, qwen_tagged
+from tests.shims.apis.replies.markup import qwen_json, qwen_tagged
 
 CONTENT = "".join(f"Line {number} of the notes.\n" for number in range(1, 31))
 CONTENT_WITH_TAGS = CONTENT.replace("Line 16 of", "A value ends in </parameter> and a call in </function> in")

@@ -7,8 +7,8 @@ import pytest
 
 from tests.e2e import CACHE, HERE
 from tests.harness import Sidecar, Upstream, environment
-from tests.integration.test_clients import is_repaired
-from tests.replies import cases_for, chat, judge
+from tests.proxy.model_hop.test_clients import is_repaired
+from tests.shims.apis.replies import cases_for, chat, judge
 
 CASES = {case["id"]: case for case in cases_for(chat) if is_repaired(case)}
 ASKS = [

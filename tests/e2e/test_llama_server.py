@@ -11,9 +11,9 @@ import pytest
 
 from tests.e2e import CACHE, HERE
 from tests.harness import Sidecar, call, eventually, free_port
-from tests.integration.test_clients import Agent
-from tests.replies import FORMS, chat, messages, responses
-from tests.replies.markup import qwen_tagged
+from tests.proxy.model_hop.test_clients import Agent
+from tests.shims.apis.replies import FORMS, chat, messages, responses
+from tests.shims.apis.replies.markup import qwen_tagged
 
 NOTES = {"path": "notes.md", "content": '# Notes\n\n- "Quotes", C:\\temp and <b>tags</b>\n- Café ✓ 日本語\n- The end.'}
 CALLS = [["write", NOTES]]

@@ -11,7 +11,7 @@ import pytest
 from tests.contracts import route, versions
 from tests.harness import Sidecar, Upstream, eventually, run_command
 from tests.limits.bulk import MIB
-from tests.replies import chat
+from tests.shims.apis.replies import chat
 
 JSON, XML, KIB = "application/json", "application/xml", 1 << 10
 SCHEMA = '{"items": {"type": "string"}}'

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from shims.mcp.lists import MAX_LIST_BYTES
-from tests.mcp.fleet import Client, Fleet, event, result_of, written
-from tests.mcp.releases import LISTS, NEW, STRING, tool, write_contract
+from tests.proxy.tool_hop.mcp.fleet import Client, Fleet, event, result_of, written
+from tests.shims.mcp.releases import LISTS, NEW, STRING, tool, write_contract
 
 ROWS = [{"id": number, "title": "Rolling updates " * 4} for number in range(1000)]
 

@@ -8,7 +8,7 @@ import pytest
 
 from shims.calls.tool import MAX_CHECKED_BYTES
 from tests.limits.bulk import LARGEST, MIB, Bulk
-from tests.replies import FORMS, chat
+from tests.shims.apis.replies import FORMS, chat
 
 HEALTHY = {"content": "Done.", "finish": "stop"}
 CHOICE = '{"choices":[{"finish_reason":"tool_calls","message":{"role":"assistant",'

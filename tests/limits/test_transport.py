@@ -13,7 +13,7 @@ import pytest
 
 from tests.harness import eventually
 from tests.limits.bulk import LARGEST, MIB
-from tests.replies import chat
+from tests.shims.apis.replies import chat
 
 GZIP = {"Content-Encoding": "gzip"}
 READS_REQUESTS = {"QWEN_TOOL_T_INPUT_FORMAT": "json"}  # any other request is relayed, and has no limit

@@ -1,9 +1,5 @@
-"""What the tests of MCP share, and those that need outside programs.
+"""The tests of MCP that need outside programs. The others are in tests/proxy/tool_hop/mcp and tests/shims/mcp.
 
-releases          two releases of a tool server, and the contract between them
-fleet             scripted replicas behind one address, and a client for them; for tests/integration
-pod               one sidecar for many of those tests
-in_process        the same calls with no sidecar; for tests/shims
 sdk_server        two releases on the official Python SDK; sdk_client.py and sdk_client.cjs call them
 stage             those programs behind HAProxy
 test_rollout      official clients and servers behind HAProxy, while replicas are replaced: `make e2e`

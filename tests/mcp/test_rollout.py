@@ -11,8 +11,8 @@ import pytest
 
 from tests.harness import Sidecar, run_command
 from tests.mcp.programs import PYTHON_WITH_FASTMCP, PYTHON_WITH_MCP_1
-from tests.mcp.releases import VERSIONS
 from tests.mcp.stage import BALANCERS, CLIENTS, Stage, tool_settings
+from tests.shims.mcp.releases import VERSIONS
 
 CONTRACT = f"""{VERSIONS}
 [[version.tool]]

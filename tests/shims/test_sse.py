@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims import sse
-from tests.replies import FORMS, exchange, relay
+from tests.shims.apis.replies import FORMS, exchange, relay
 
 CASE = {"reasoning": "Hm.", "content": "Café <b>", "calls": [["now", "{}"]], "finish": "tool_calls"}
 line_ends = st.sampled_from([b"\n", b"\r\n", b"\r"])

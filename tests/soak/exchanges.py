@@ -5,8 +5,8 @@ import random
 from dataclasses import dataclass
 
 from tests.fuzz.readers import ENVELOPES
-from tests.replies import FORMS
-from tests.replies.markup import WRITERS
+from tests.shims.apis.replies import FORMS
+from tests.shims.apis.replies.markup import WRITERS
 from tests.strategies import spelled
 
 RIGHT = "right"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proxy.settings import Settings
-from tests.replies import FORMS
+from tests.shims.apis.replies import FORMS
 from tests.soak.exchanges import RIGHT, Passthrough, Reply, Rows, ToolCall
 from tests.soak.upstreams import (
     answer_twice,

@@ -9,7 +9,7 @@ import struct
 import time
 
 from tests import harness
-from tests.replies.script import pieces
+from tests.shims.apis.replies.script import pieces
 
 THINKING_SECONDS = (2, 6)  # this sets the pace of the whole load
 WATCH_SECONDS = 22  # longer than any deadline that a tool has here

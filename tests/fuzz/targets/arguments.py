@@ -5,7 +5,7 @@ import contextlib
 import json
 import warnings
 
-from tests.replies import CASES, judge, judge_every_way
+from tests.shims.apis.replies import CASES, judge, judge_every_way
 from tests.strategies import spelled
 
 CHOICES = {"name": ("search", "shell", "write", "now"), "finish": ("tool_calls", "length"), "size": (1000, 9)}

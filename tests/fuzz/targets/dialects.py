@@ -1,8 +1,8 @@
 """Whatever a model writes, in every dialect, whole and in deltas."""
 
 from tests.fuzz.targets.replies import REQUESTS
-from tests.replies import CASES, FORMS, judge_every_way
-from tests.replies.markup import WRITERS
+from tests.shims.apis.replies import CASES, FORMS, judge_every_way
+from tests.shims.apis.replies.markup import WRITERS
 from tests.strategies import spelled
 
 CHOICES = {

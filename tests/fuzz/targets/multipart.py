@@ -3,7 +3,7 @@
 from shims import ToolResponseError
 from shims.http import multipart
 from tests.contracts import contract, reader_of, sent_body, source_of
-from tests.replies.script import pieces
+from tests.shims.apis.replies.script import pieces
 
 SOURCE = source_of(contract('rename = "input.a", to = "input.b"'), writer=1)
 CONTENT_TYPE = "multipart/form-data; boundary=edge"

@@ -3,7 +3,7 @@
 import json
 
 from tests.fuzz.targets import dialects
-from tests.replies import FORMS, judge_every_way
+from tests.shims.apis.replies import FORMS, judge_every_way
 from tests.strategies import spelled
 
 PARSED = {

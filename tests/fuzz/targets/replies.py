@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from shims.apis.commands import BreakOff, Close
 from tests.fuzz.readers import event_data
-from tests.replies import CAPTURES, FORMS, cases_for, exchange, relay
-from tests.replies.script import pieces
+from tests.shims.apis.replies import CAPTURES, FORMS, cases_for, exchange, relay
+from tests.shims.apis.replies.script import pieces
 
 REQUESTS = {
     "tools": {},

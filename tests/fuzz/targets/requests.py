@@ -3,10 +3,10 @@
 import json
 
 from shims.apis import APIS
-from tests.replies import FORMS
-from tests.replies.driver import Driver
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode
+from tests.shims.apis.replies import FORMS
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode
 
 CHOICES = {"api": tuple(FORMS)}
 

@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 
 from shims import sse
 from tests.fuzz.readers import event_data
-from tests.replies.script import pieces
+from tests.shims.apis.replies.script import pieces
 
 CHOICES = {"size": (1, 2, 3, 7, 11, 1 << 20)}
 

@@ -6,7 +6,7 @@ from shims import ToolResponseError
 from shims.http import bare, streams
 from shims.http.documents import Payload
 from tests.contracts import contract, reader_of, source_of
-from tests.replies.script import pieces
+from tests.shims.apis.replies.script import pieces
 
 SOURCE = source_of(contract('rename = "result.old", to = "result.new"'), writer=1)
 CONTENT_TYPES = ("application/json", "application/x-ndjson", "text/event-stream", "text/plain")

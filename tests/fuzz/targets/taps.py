@@ -4,8 +4,8 @@ import json
 
 from shims.apis import APIS
 from shims.apis.raw_text import Asked, TokenIds
-from tests.replies import FORMS, recorded
-from tests.replies.script import pieces
+from tests.shims.apis.replies import FORMS, recorded
+from tests.shims.apis.replies.script import pieces
 
 CHOICES = {"api": ("chat", "responses"), "size": (61, 1, 7)}
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from shims.apis.commands import Close
-from tests.replies import FORMS, chat, exchange, judge, judge_every_way, messages, relay, responses
-from tests.replies.driver import Driver
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode
+from tests.shims.apis.replies import FORMS, chat, exchange, judge, judge_every_way, messages, relay, responses
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode
 
 UNREADABLE = '<tool_call>{"name": now}</tool_call>'
 DEAD_ENDS = {

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.replies import CAPTURES, CASES, FORMS, POLICY, cases_for, chat, judge, messages, relay
-from tests.replies.driver import Driver
+from tests.shims.apis.replies import CAPTURES, CASES, FORMS, POLICY, cases_for, chat, judge, messages, relay
+from tests.shims.apis.replies.driver import Driver
 
 ROWS = [pytest.param(form, case, id=f"{name}-{case['id']}") for name, form in FORMS.items() for case in cases_for(form)]
 

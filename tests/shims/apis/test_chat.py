@@ -5,10 +5,10 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from tests.replies import chat, exchange, judge, relay
-from tests.replies.chat import DONE, chunk, event
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode
+from tests.shims.apis.replies import chat, exchange, judge, relay
+from tests.shims.apis.replies.chat import DONE, chunk, event
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode
 
 LIST, NOW = ["shell", {"command": "ls"}], ["now", {}]
 CALL, LS, PWD = qwen_tagged([LIST]), '{"command": "ls"}', '{"command": "pwd"}'

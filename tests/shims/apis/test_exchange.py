@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from shims.apis import APIS
 from shims.apis.commands import BreakOff, Close
 from shims.faults import Fault, ModelReason
-from tests.replies import FORMS, chat, exchange, judge, messages, relay
-from tests.replies.damage import damage
-from tests.replies.driver import Driver
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode
+from tests.shims.apis.replies import FORMS, chat, exchange, judge, messages, relay
+from tests.shims.apis.replies.damage import damage
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode
 
 CALL = qwen_tagged([["shell", {"command": "ls"}]])
 WRITING = {"content": "Writing.", "calls": [["write", '{"path": "a", "content": "s3cret"}']], "finish": "tool_calls"}

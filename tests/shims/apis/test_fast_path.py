@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from shims.apis import wire
 from shims.apis.fast_path import Template
-from tests.replies import FORMS, cases_for, exchange, relay
-from tests.replies.damage import damage
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode
+from tests.shims.apis.replies import FORMS, cases_for, exchange, relay
+from tests.shims.apis.replies.damage import damage
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode
 
 every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 think_tags = st.sampled_from(["keep", "move", "open"])

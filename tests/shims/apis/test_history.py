@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.replies import CAPTURES, FORMS, chat, messages, relay, responses
-from tests.replies.driver import Driver
+from tests.shims.apis.replies import CAPTURES, FORMS, chat, messages, relay, responses
+from tests.shims.apis.replies.driver import Driver
 
 # Odd spacing, digits and escapes, which have to reach the server as they are.
 TURNS = {

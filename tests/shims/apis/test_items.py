@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.replies import CAPTURES, FORMS, exchange, judge, judge_every_way, messages, relay, responses
-from tests.replies.driver import Driver
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode, named_event, named_events
+from tests.shims.apis.replies import CAPTURES, FORMS, exchange, judge, judge_every_way, messages, relay, responses
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode, named_event, named_events
 
 LIST = ["shell", {"command": "ls"}]
 CALL = qwen_tagged([LIST])

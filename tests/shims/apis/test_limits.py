@@ -12,8 +12,8 @@ from shims.apis import APIS, wire
 from shims.apis.commands import Close
 from shims.calls import scanner
 from shims.json.measuring import measure
-from tests.replies import FORMS, exchange, judge, judge_every_way, relay
-from tests.replies.markup import qwen_tagged
+from tests.shims.apis.replies import FORMS, exchange, judge, judge_every_way, relay
+from tests.shims.apis.replies.markup import qwen_tagged
 from tests.strategies import json_texts
 
 every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)

@@ -11,9 +11,9 @@ from shims.apis.raw_text import CHAT, RESPONSES, Asked, TokenIds
 from shims.calls import RawText
 from tests.fuzz.targets import raw as fuzzed_raw
 from tests.fuzz.targets import taps as fuzzed_taps
-from tests.replies import FORMS, recorded, relay
-from tests.replies.driver import Driver
-from tests.replies.script import pieces
+from tests.shims.apis.replies import FORMS, recorded, relay
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.script import pieces
 
 SOURCES = [("vllm", "chat"), ("vllm", "responses"), ("sglang", "chat")]
 BOTH, NEITHER = Asked(option=True, header=True), Asked(option=False, header=False)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.replies import chat, messages, responses
-from tests.replies.driver import Driver
-from tests.replies.script import encode
+from tests.shims.apis.replies import chat, messages, responses
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.script import encode
 
 
 def said(role, content, **more):

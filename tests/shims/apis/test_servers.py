@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.replies import cases_for, chat, exchange, judge, relay
-from tests.replies.script import encode
+from tests.shims.apis.replies import cases_for, chat, exchange, judge, relay
+from tests.shims.apis.replies.script import encode
 
 NULLS = {"role": None, "content": None, "reasoning_content": None, "tool_calls": None}
 

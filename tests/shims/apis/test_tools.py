@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.replies import chat, messages, relay, responses
-from tests.replies.driver import Driver
-from tests.replies.markup import qwen_tagged
-from tests.replies.script import encode, named_events
+from tests.shims.apis.replies import chat, messages, relay, responses
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.script import encode, named_events
 
 DAYS = {"type": "object", "required": ["days"], "properties": {"days": {"type": "integer"}}}
 FORECAST = {"type": "function", "name": "forecast", "parameters": DAYS}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shims.json import repairing
-from tests.replies import judge, judge_every_way
+from tests.shims.apis.replies import judge, judge_every_way
 from tests.strategies import json_texts, spelled
 
 objects = json_texts.map(lambda value: f'{{"key": {value}}}')

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims.calls.dialects import DIALECTS, OPENERS
-from tests.replies import FORMS, judge, judge_every_way
-from tests.replies.markup import WRITERS, kimi, minimax_m3, qwen_tagged
+from tests.shims.apis.replies import FORMS, judge, judge_every_way
+from tests.shims.apis.replies.markup import WRITERS, kimi, minimax_m3, qwen_tagged
 
 LIST, NOW = ["shell", {"command": "ls", "timeout": 5}], ["now", {}]
 every_dialect = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.replies import FORMS, judge, judge_every_way
-from tests.replies.markup import WRITERS, qwen_json, qwen_tagged
+from tests.shims.apis.replies import FORMS, judge, judge_every_way
+from tests.shims.apis.replies.markup import WRITERS, qwen_json, qwen_tagged
 
 LIST, NOW, WIPE = ["shell", {"command": "ls"}], ["now", {}], ["shell", {"command": "rm -r build"}]
 THOUGHT = "I will act.\n"

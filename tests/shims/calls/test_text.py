@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shims.calls.quoting import Quoting
-from tests.replies import FORMS, judge, judge_every_way
-from tests.replies.markup import WRITERS, qwen_tagged
+from tests.shims.apis.replies import FORMS, judge, judge_every_way
+from tests.shims.apis.replies.markup import WRITERS, qwen_tagged
 
 LIST = ["shell", {"command": "ls"}]
 CALL = qwen_tagged([LIST])

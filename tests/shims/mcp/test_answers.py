@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.mcp.in_process import answer_to, call_body, delivered, versions
-from tests.mcp.releases import NEW, NUMBER, OLD, STRING, VERSIONS, closed, tool
+from tests.shims.mcp.in_process import answer_to, call_body, delivered, versions
+from tests.shims.mcp.releases import NEW, NUMBER, OLD, STRING, VERSIONS, closed, tool
 
 IMAGE = {"type": "image", "data": "e30=", "mimeType": "image/png"}
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims.faults import ToolResponseError
-from tests.mcp.in_process import answer_to, call_body, listed, plan, versions
-from tests.mcp.releases import NEW, OLD
+from tests.shims.mcp.in_process import answer_to, call_body, listed, plan, versions
+from tests.shims.mcp.releases import NEW, OLD
 
 WORDS = st.sampled_from(
     [

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.mcp.in_process import answer_to, sent, versions
-from tests.mcp.releases import BOOLEAN, STRING, VERSIONS, tool
+from tests.shims.mcp.in_process import answer_to, sent, versions
+from tests.shims.mcp.releases import BOOLEAN, STRING, VERSIONS, tool
 
 CONTRACT = f"""{VERSIONS}
 [[version.tool]]

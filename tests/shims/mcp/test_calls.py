@@ -9,8 +9,8 @@ from shims.contracts.file import ContractError
 from shims.faults import ToolResponseError
 from shims.mcp import guard, lists
 from shims.mcp.catalog import catalog_of
-from tests.mcp.in_process import call_body, listed, plan, sent, versions
-from tests.mcp.releases import BOOLEAN, CONTRACT, NEW, NUMBER, OLD, STRING, VERSIONS, tool
+from tests.shims.mcp.in_process import call_body, listed, plan, sent, versions
+from tests.shims.mcp.releases import BOOLEAN, CONTRACT, NEW, NUMBER, OLD, STRING, VERSIONS, tool
 
 
 def refusal(*arguments, **options):

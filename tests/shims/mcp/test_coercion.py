@@ -5,8 +5,8 @@ import json
 import pytest
 
 from shims.mcp.sight import StaleCallError
-from tests.mcp.in_process import call_body, plan, sent, versions
-from tests.mcp.releases import BOOLEAN, NUMBER, STRING, VERSIONS, tool
+from tests.shims.mcp.in_process import call_body, plan, sent, versions
+from tests.shims.mcp.releases import BOOLEAN, NUMBER, STRING, VERSIONS, tool
 
 
 def release(flag, **more):

@@ -4,8 +4,8 @@ import pytest
 
 from shims.mcp import review
 from shims.mcp.catalog import catalog_of
-from tests.mcp.in_process import listed, versions
-from tests.mcp.releases import BOOLEAN, CONTRACT, NEW, OLD, STRING, VERSIONS, tool
+from tests.shims.mcp.in_process import listed, versions
+from tests.shims.mcp.releases import BOOLEAN, CONTRACT, NEW, OLD, STRING, VERSIONS, tool
 
 
 def findings(*arguments):

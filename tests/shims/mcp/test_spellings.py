@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims.mcp.sight import MixedFleetError, NoListError, StaleCallError
-from tests.mcp.in_process import call_body, plan, sent, versions
-from tests.mcp.releases import BOOLEAN, CONTRACT, LISTS, NEW, NUMBER, OLD, STRING, VERSIONS, tool
+from tests.shims.mcp.in_process import call_body, plan, sent, versions
+from tests.shims.mcp.releases import BOOLEAN, CONTRACT, LISTS, NEW, NUMBER, OLD, STRING, VERSIONS, tool
 
 BOTH = {"dry_run": True, "simulate": True, "spare": 0}
 
