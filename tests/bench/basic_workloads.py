@@ -6,8 +6,8 @@ import json
 from aiohttp import web
 
 from tests.bench.workload import Workload
-from tests.replies import chat
-from tests.replies.script import TOOLS
+from tests.shims.apis.replies import chat
+from tests.shims.apis.replies.script import TOOLS
 
 STREAMS = 60
 TOKENS_PER_SECOND = 40

@@ -10,9 +10,9 @@ from tests.bench.basic_workloads import result_of
 from tests.bench.contract_workloads import FLAT, rows_of
 from tests.contracts import contract, deliver, source_of
 from tests.readers import MEDIA_TYPES
-from tests.replies import chat, messages, responses
-from tests.replies.driver import Driver
-from tests.replies.markup import WRITERS
+from tests.shims.apis.replies import chat, messages, responses
+from tests.shims.apis.replies.driver import Driver
+from tests.shims.apis.replies.markup import WRITERS
 
 TARGET = 15
 SIZE = 20_000

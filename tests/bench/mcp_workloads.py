@@ -6,9 +6,9 @@ from pathlib import Path
 from aiohttp import web
 
 from tests.bench.workload import Rival, Workload
-from tests.mcp.fleet import MODERN, result_of
 from tests.mcp.programs import CACHE
-from tests.mcp.releases import BOOLEAN, NEW, NUMBER, OLD, STRING, tool, write_contract
+from tests.proxy.tool_hop.mcp.fleet import MODERN, result_of
+from tests.shims.mcp.releases import BOOLEAN, NEW, NUMBER, OLD, STRING, tool, write_contract
 
 PATH = "/tools/files"
 

@@ -11,8 +11,8 @@ from aiohttp import web
 
 from tests.bench.basic_workloads import ARGUMENTS, EVENTS, STREAMS, TOKENS_PER_SECOND, prompt
 from tests.bench.workload import Workload
-from tests.replies import chat
-from tests.replies.markup import qwen_tagged
+from tests.shims.apis.replies import chat
+from tests.shims.apis.replies.markup import qwen_tagged
 
 PROMPT_TOKENS = 100_000
 BYTES_IN_A_TOKEN = 4
