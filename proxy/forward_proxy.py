@@ -96,7 +96,7 @@ class ForwardProxy:
 
     async def _relay(self, inbound: Inbound, url: URL) -> None:
         with self._in_flight(TUNNEL if inbound.wants_websocket else RELAYED), inbound:
-            body = await (inbound.take() if inbound.has_arrived else inbound.stream(None))
+            body = inbound.take() if inbound.has_arrived else await inbound.stream(None)
             forwarded = inbound.headers_to_forward()
             with await self._client.request(inbound.method, url, forwarded, body) as answer:
                 await inbound.relay(answer, is_patient=True)

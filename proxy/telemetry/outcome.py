@@ -1,8 +1,9 @@
 """What became of one tool call or one model reply. Metrics, logs, traces and capture are all made from this."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from shims.faults import Fault, verdict_of
 
@@ -27,8 +28,7 @@ class Transcript(NamedTuple):
     raw: str | None = None  # the model's own text, if the judge read that
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     hop: Literal["tool", "model"]
     name: str  # of the tool, or of the API
     request_id: str

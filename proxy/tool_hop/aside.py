@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from msgspec import structs
+
 from proxy.telemetry.logs import Log
 from proxy.telemetry.outcome import Direction
 from proxy.tool_hop import outgoing
@@ -148,7 +150,7 @@ class Check:
     async def _look_at(self, body: bytes) -> None:
         flow, output, row = self._flow, self._output, self._row
         body = bodies.start_of(body, output.headers.get("Content-Encoding"), MAX_CHECKED_BYTES + 1)
-        payload = replace(
+        payload = structs.replace(
             output.as_payload(flow.terms, WayBack(flow.lineage.steps if flow.lineage else None)), data=body
         )
         source = flow.terms.source

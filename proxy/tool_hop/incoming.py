@@ -3,8 +3,9 @@
 import asyncio
 import enum
 import functools
-from dataclasses import replace
 from time import perf_counter
+
+from msgspec import structs
 
 from proxy.tool_hop.flow import Flow
 from proxy.tool_hop.messages import CallError, Output
@@ -44,7 +45,7 @@ async def receive(flow: Flow, output: Output, *, may_be_refused: bool) -> None:
 async def as_last_answer(flow: Flow, refusal: Output) -> Output:
     """A refusal that the caller is to get is an error like any other. It tells nothing of its replica's version."""
     if refusal.is_refusal:
-        refusal.way = replace(refusal.way, writers=())
+        refusal.way = structs.replace(refusal.way, writers=())
         await _read_and_translate(flow, refusal, looks_at_pages=False)
     return refusal
 
@@ -221,4 +222,4 @@ def _with_relink(flow: Flow, output: Output, way: WayBack) -> WayBack:
     transport = flow.tool.transport
     if not (flow.lineage and flow.lineage.links and output.url and isinstance(transport, Service)):
         return way
-    return replace(way, relink=functools.partial(relinked, output.url, transport.mount_for(flow.request)))
+    return structs.replace(way, relink=functools.partial(relinked, output.url, transport.mount_for(flow.request)))

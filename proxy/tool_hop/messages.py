@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 
+from msgspec import Struct, field, structs
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -32,8 +32,7 @@ _REASONS = {
 }
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     method: str
     headers: Headers
     body: bytes | Stream | None
@@ -54,7 +53,9 @@ class Request:
 
     def in_form(self, form: requests.Request, header_names: Collection[str]) -> "Request":
         """`header_names` are those that the contract has a say in."""
-        request = replace(self, method=form.method, rest=form.path, query=form.query, headers=self.headers.copy())
+        request = structs.replace(
+            self, method=form.method, rest=form.path, query=form.query, headers=self.headers.copy()
+        )
         if form.headers is not None:
             for name in header_names:
                 request.headers.popall(name, None)
@@ -67,8 +68,7 @@ class Request:
         return request
 
 
-@dataclass(slots=True)
-class Output:
+class Output(Struct):
     """A tool's answer, and what has become of it so far."""
 
     body: bytes = b""

@@ -1,8 +1,9 @@
 """Reads as much of a request as is asked, and plans the forms that it may be sent in."""
 
 import asyncio
-from dataclasses import dataclass
 from time import perf_counter
+
+from msgspec import Struct
 
 from proxy.tool_hop import uploads
 from proxy.tool_hop.flow import Flow
@@ -23,8 +24,7 @@ _UNPLANNED = Sending([])
 _NO_ROOM = (Problem.REQUEST_TOO_LARGE, Problem.OVERLOADED)
 
 
-@dataclass(slots=True)
-class Outgoing:
+class Outgoing(Struct):
     """Each form has the ranks of the versions that it is for, which are none if it tells nothing of the replica."""
 
     forms: list[tuple[Request, frozenset[int]]]
@@ -96,7 +96,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
     content_type = request.headers.get("Content-Type", "")
     holds_fields = bool(flow.terms.source.input_format) or _holds_fields(content_type, needs)
     if inbound.has_arrived and (holds_fields is False or not inbound.has_body):
-        request.body = await inbound.take()
+        request.body = inbound.take()
         return None
     is_multipart = request_bodies.media_type_of(content_type) == request_bodies.MULTIPART
     if holds_fields and is_multipart and _is_migrated_as_it_comes(flow, needs):

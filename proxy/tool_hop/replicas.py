@@ -3,7 +3,8 @@
 import asyncio
 import random
 from collections.abc import Collection
-from dataclasses import replace
+
+from msgspec import structs
 
 from proxy.tool_hop import incoming, outgoing
 from proxy.tool_hop.flow import Flow
@@ -165,5 +166,5 @@ async def _with_every_page(flow: Flow, output: Output, pages: Collector) -> Outp
     if whole.later_pages:
         for name in ("ETag", "Last-Modified", "Link", "Content-Range"):
             output.headers.popall(name, None)
-    await incoming.translate(flow, output, replace(whole, way=output.way))
+    await incoming.translate(flow, output, structs.replace(whole, way=output.way))
     return output

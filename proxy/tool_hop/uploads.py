@@ -7,8 +7,9 @@ tool never gets a whole request that is wrong.
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from proxy.tool_hop.flow import Flow
 from proxy.tool_hop.messages import Request
@@ -34,14 +35,16 @@ async def planned(flow: Flow, body: Stream, plan: Plan) -> tuple[list[tuple[Requ
     while upload.chosen is None:
         await upload.advance()
     form, ranks, sending = upload.chosen
-    request = flow.request.in_form(replace(form, body=b""), flow.terms.needs(flow.lineage, flow.reader).header_names)
+    request = flow.request.in_form(
+        structs.replace(form, body=b""), flow.terms.needs(flow.lineage, flow.reader).header_names
+    )
     request.body = upload
     # Many servers take no upload of unknown length. So the length has room to spare, which line ends after the last
     # boundary fill: RFC 2046 section 5.1.1 has a reader ignore them.
     if flow.request.length:
         upload.left = flow.request.length + upload.growth + ROOM_BYTES
         request.headers["Content-Length"] = str(upload.left)
-    return [(request, ranks)], replace(sending, are_tried=False)
+    return [(request, ranks)], structs.replace(sending, are_tried=False)
 
 
 class _Upload:
@@ -129,7 +132,7 @@ class _Upload:
             self.chosen, self.growth = (form, ranks, sending), len(form.body or came) - len(came)
         parts = self._multipart.parts_in(form.body or came, self._content_type)
         added = self._multipart.added_to(self._sent, parts)
-        if added is None or replace(form, body=None) != replace(self.chosen[0], body=None):
+        if added is None or structs.replace(form, body=None) != structs.replace(self.chosen[0], body=None):
             raise _refusal("a field after a file changes what has been sent; put the fields before the files")
         self._sent += added
         return added

@@ -25,7 +25,7 @@ from yarl import URL
 from proxy.transport import descriptors, tunnel
 from proxy.transport.bodies import READ_AHEAD_BYTES, Stream
 from proxy.transport.errors import Problem, TransportError
-from proxy.transport.headers import Headers, write_head
+from proxy.transport.headers import Headers, head_of
 from proxy.transport.protocol import UpstreamProtocol
 
 CONNECT_SECONDS = 10
@@ -191,13 +191,12 @@ class Loan:
             max_field_size=MAX_HEADER_BYTES,
         )
         protocol.start_timeout()
-        writer = StreamWriter(protocol, protocol._loop)
-        writer.chunked = "Transfer-Encoding" in headers
-        protocol.is_uploading = not isinstance(body, bytes)
-        await write_head(writer, f"{method} {target} HTTP/1.1", headers)
+        protocol.is_uploading, start = not isinstance(body, bytes), head_of(f"{method} {target} HTTP/1.1", headers)
         if isinstance(body, bytes):
-            await writer.write(body, drain=False)  # with the head, in one packet
+            protocol.write(start + body)
         else:
+            writer = StreamWriter(protocol, protocol._loop)
+            writer.chunked, writer._headers_buf = "Transfer-Encoding" in headers, start  # it goes with the first piece
             self._upload = asyncio.create_task(self._send(body, writer))
         head, reader = await protocol.read()
         while 100 <= head.code < 200 and head.code != 101:

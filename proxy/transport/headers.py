@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from email.utils import mktime_tz, parsedate_tz
 
 from aiohttp import hdrs
-from aiohttp.http import StreamWriter
+from aiohttp.http_writer import _serialize_headers
 from multidict import CIMultiDict, MultiMapping, istr
 
 from proxy.transport.bodies import ENCODINGS
@@ -63,17 +63,14 @@ def drop_body_headers(headers: Headers, *, keep_etag: bool = False) -> None:
         headers.popall(hdrs.ETAG, None)
 
 
-async def write_head(writer: StreamWriter, first_line: str, headers: Headers) -> None:
-    """It goes out with the first piece of the body, or at `writer.send_headers()`."""
+def head_of(first_line: str, headers: Headers) -> bytes:
     if first_line.isascii() and "".join(headers.values()).isascii():
-        return await writer.write_headers(first_line, headers)
+        return _serialize_headers(first_line, headers)
     # aiohttp reads a byte that is not UTF-8, as in a Latin-1 file name, but does not write it back.
     lines = [first_line, *(f"{name}: {value}" for name, value in headers.items())]
     if _CONTROL_CHARACTER.search("".join(lines)):
         raise ValueError("a header holds a control character")
-    writer._headers_buf = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
-    writer._headers_written = False
-    return None
+    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
 
 
 def reason_phrase(given: str) -> str:

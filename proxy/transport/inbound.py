@@ -20,7 +20,7 @@ from proxy.transport import tunnel
 from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, check_size
 from proxy.transport.budget import Budget, RequestHold
 from proxy.transport.errors import Problem, TransportError
-from proxy.transport.headers import REQUEST_ID, Headers, ask_for_websocket, end_to_end, write_head
+from proxy.transport.headers import REQUEST_ID, Headers, ask_for_websocket, end_to_end, head_of
 from proxy.transport.outbound import Answer, joined
 
 UPLOAD_SECONDS = 60
@@ -59,10 +59,10 @@ class Inbound:
     def __init__(
         self, request: web.BaseRequest, budget: Budget, is_closing: Callable[[], bool], refusal: TransportError | None
     ) -> None:
-        self.method, self.headers = request.method, request.headers
-        self.path, self.query = request.rel_url.raw_path, request.rel_url.raw_query_string  # as the caller wrote them
-        given = request.headers.get(REQUEST_ID)
-        self.id = given if given and _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()
+        self.method, self.headers, url = request.method, request.headers, request.rel_url
+        self.path, self.query = url.raw_path, url.raw_query_string  # as the caller wrote them
+        given = self.headers.get(REQUEST_ID)
+        self.id = given if given and _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         self.hold = RequestHold(budget)  # released when the request ends, if not before
         self._writer = cast(StreamWriter, request.writer)
         self.write = self._writer.write  # a piece of the body, after `begin`; it waits for a slow caller
@@ -137,9 +137,9 @@ class Inbound:
         content = self._request.content
         return _Upload(content) if idle_seconds is None else _PacedUpload(content, idle_seconds)
 
-    async def take(self) -> bytes | None:
+    def take(self) -> bytes | None:
         """A body that `has_arrived`, to pass on unread. It takes none of the budget."""
-        return await _Upload(self._request.content).read_some() if self._request.body_exists else None
+        return self._request.content._read_nowait(-1) if self._request.body_exists else None
 
     async def read(
         self, seconds: float | None = UPLOAD_SECONDS, into: Body | None = None, *, idle_seconds: float | None = None
@@ -160,7 +160,7 @@ class Inbound:
 
     async def send(self, status: int, headers: Headers, body: bytes, reason: str | None = None) -> None:
         headers[hdrs.CONTENT_LENGTH] = str(len(body))
-        if not await self._write_head(status, headers, reason):
+        if not self._prepare_head(status, headers, reason):
             body = b""
         if len(body) <= SLICE_BYTES:
             return await self._writer.write_eof(body)  # with the head, in one packet
@@ -173,7 +173,7 @@ class Inbound:
         if len(chunks) < 2 or self._request.version < HttpVersion11:
             return await self.send(status, headers, b"".join(chunks), reason)
         headers.popall(hdrs.CONTENT_LENGTH, None)
-        await self._write_head(status, headers, reason)
+        self._prepare_head(status, headers, reason)
         await self.write_chunks(chunks)
         return await self.end()
 
@@ -198,7 +198,7 @@ class Inbound:
         await self.send(status, CIMultiDict({"Content-Type": "application/json", **headers}), own_json.dumps(value))
 
     async def begin(self, status: int, headers: Headers, reason: str | None = None) -> None:
-        await self._write_head(status, headers, reason)
+        self._prepare_head(status, headers, reason)
         self._writer.send_headers()
 
     async def end(self, last: bytes = b"") -> None:
@@ -220,7 +220,7 @@ class Inbound:
         if answer.is_upgrade:
             await self._carry_websocket(answer)
             return True
-        await self._write_head(answer.status, answer.headers, answer.reason)
+        self._prepare_head(answer.status, answer.headers, answer.reason)
         if answer.has_arrived and not (
             start or answer.is_chunked
         ):  # as most have: it goes with its head, in one packet
@@ -272,8 +272,7 @@ class Inbound:
     async def _carry_websocket(self, answer: Answer) -> None:
         headers = answer.headers.copy()
         ask_for_websocket(headers)
-        await write_head(self._writer, f"HTTP/1.1 101 {answer.reason}", headers)
-        self._writer.send_headers()
+        await self.write(head_of(f"HTTP/1.1 101 {answer.reason}", headers))
         await self.carry(self._as_tunnel_end(), answer.as_tunnel_end())
 
     @contextlib.contextmanager
@@ -297,8 +296,11 @@ class Inbound:
             await self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self._writer.output_size = 0  # or aiohttp takes the answer as begun
 
-    async def _write_head(self, status: int, given: Headers, reason: str | None) -> bool:
-        """Frames the answer as RFC 9112 section 6 says, and returns whether it has a body."""
+    def _prepare_head(self, status: int, given: Headers, reason: str | None) -> bool:
+        """Frames the answer as RFC 9112 section 6 says, and returns whether it has a body.
+
+        The head goes out with the first piece of the body, or at `send_headers`.
+        """
         headers, writer, version = given.copy(), self._writer, self._request.version
         self.has_begun, self._keeps_alive = True, self._request.keep_alive and not self._is_closing()
         has_body = self.method != "HEAD" and status >= 200 and status not in (204, 304)
@@ -319,7 +321,7 @@ class Inbound:
         if hdrs.DATE not in headers:
             headers[hdrs.DATE] = rfc822_formatted_time()
         reason = _PHRASES.get(status, "") if reason is None else reason
-        await write_head(writer, f"HTTP/{version.major}.{version.minor} {status} {reason}", headers)
+        writer._headers_buf = head_of(f"HTTP/{version.major}.{version.minor} {status} {reason}", headers)
         return has_body
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ssl import SSLContext
 from typing import cast
 
-from aiohttp import ClientPayloadError, StreamReader, hdrs
+from aiohttp import ClientConnectionResetError, ClientPayloadError, StreamReader, hdrs
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import RawResponseMessage
 
@@ -67,6 +67,11 @@ class UpstreamProtocol(ResponseHandler):
         self.requests += 1
         self.has_received, self._awaits_head, self._head_so_far = False, True, b""
 
+    def write(self, data: bytes) -> None:
+        if self.transport is None or self.transport.is_closing():
+            raise ClientConnectionResetError
+        self.transport.write(data)
+
     def data_received(self, data: bytes) -> None:
         """A head is parsed by itself: at stray bytes after an answer, aiohttp drops all that came in the same read."""
         if data:
@@ -114,6 +119,11 @@ class UpstreamProtocol(ResponseHandler):
         self._reading_paused = True
         self._pause_transport_reading()
         self._drop_timeout()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """aiohttp calls this for each piece that is read. The parser is never paused, so most have nothing to do."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def _pause_transport_reading(self) -> None:
         if not self.wire.is_closing():

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import compress, count
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Raw, Struct, field
@@ -147,7 +149,9 @@ def reshaping_of(
 
     A turn that holds more than text, or that is no plain message, is left alone, since it could lose something.
     """
-    system = [n for n, turn in enumerate(turns) if turn.role in SYSTEM_ROLES and is_message(turn) and _is_text(turn)]
+    # A prompt may have thousands of turns, so they are sifted with no step in Python for each.
+    by_role = compress(count(), map(SYSTEM_ROLES.__contains__, map(attrgetter("role"), turns)))
+    system = [n for n in by_role if is_message(turns[n]) and _is_text(turns[n])]
     if not (system or empty_tools or lacking_content):
         return None
     start = next((n for n, turn in enumerate(turns) if turn.role not in SYSTEM_ROLES), len(turns))

@@ -65,6 +65,11 @@ class Rename(Change):
         return self.to[len(self.base) :]
 
     @cached_property
+    def is_flat(self) -> bool:
+        """Whether the field only gets another name, in the same object."""
+        return len(self.source) == len(self.target) == 1 and self.source != self.target
+
+    @cached_property
     def wraps(self) -> bool:
         """As from `total` to `total.value`."""
         return within(self.to, self.path)

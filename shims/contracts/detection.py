@@ -1,7 +1,8 @@
 """Gives a reader its own version of an answer, whether or not the answer says which version it is."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct, structs
 
 from shims.contracts import engine
 from shims.contracts.chain import Chain
@@ -15,8 +16,7 @@ PLAIN, _GUESSING = Rules(), Rules(spares_both_names=True)
 _OF_TWO_VERSIONS = "the payload has fields of more than one version"
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     """An answer in the reader's version."""
 
     written: int  # the rank of the version that it is taken to have come in
@@ -27,8 +27,7 @@ class Reading:
     converted: str = ""  # how it failed its schema before its values were converted
 
 
-@dataclass(slots=True)
-class _Candidate:
+class _Candidate(Struct):
     """Versions that give the reader the same values. From `start`, it also gets every default that they add."""
 
     ranks: list[int]
@@ -57,7 +56,7 @@ def detect(
     `writers` decide where the answer cannot. Among versions that all give the same, the answer is said to be of one of
     those, or else of the one nearest to `likeliest`, or to `reader`.
     """
-    rules = _GUESSING if rules is PLAIN else replace(rules, spares_both_names=True)
+    rules = _GUESSING if rules is PLAIN else structs.replace(rules, spares_both_names=True)
     survey = Survey(chain, fields)
     left, retyped = _possible(chain, survey, fields, list(range(len(chain.parts)) if ranks is None else ranks), rules)
     candidates = _candidates(survey, left, retyped, reader)
@@ -147,8 +146,7 @@ def _delivered(
     return Reading(candidate.ranks[0], candidate.ranks, fields, changed, migration.losses, converted)
 
 
-@dataclass(frozen=True, slots=True)
-class _Choice:
+class _Choice(Struct, frozen=True):
     """Decides between candidates that the evidence has left."""
 
     chain: Chain
@@ -175,7 +173,7 @@ class _Choice:
         raise ToolResponseError(ToolReason.AMBIGUOUS_PAYLOAD, message)
 
     def _reading(self, candidate: _Candidate, *, adds_defaults: bool = True) -> Reading:
-        rules = replace(self.rules, adds_defaults=adds_defaults)
+        rules = structs.replace(self.rules, adds_defaults=adds_defaults)
         return _delivered(self.chain, candidate, self.fields.as_they_came(), self.reader, rules)
 
     def _agree(self, candidates: list[_Candidate]) -> bool:

@@ -57,7 +57,7 @@ class Survey:
 
     def __init__(self, chain: Chain, fields: Fields) -> None:
         self._fields, self._count = fields, len(chain.parts)
-        self.groups: dict[Group, None] = {}  # those that the payload has something for
+        self.groups: dict[Group, None] = dict.fromkeys(chain.groups.here)  # those that the payload has something for
         self._find(chain.groups, ())
         self._ruled_out: set[int] = set()
         self._against = {Evidence.STRONG: self._ruled_out}
@@ -68,9 +68,11 @@ class Survey:
                 self._judge(group.down, goes_up=False)
                 continue
             [(rank, up)], [(_, down)] = group.up, group.down  # a change that stands alone, as most do
-            for change, tried in ((up, range(rank)), (down, range(rank, self._count))):
-                if not self._ruled_out.issuperset(tried) and (found := _EVIDENCE[type(change)](change, fields)):
-                    self._note(found, tried)
+            judged, before, after = _EVIDENCE[type(up)], range(rank), range(rank, self._count)
+            if not self._ruled_out.issuperset(before) and (found := judged(up, fields)):
+                self._note(found, before)
+            if not self._ruled_out.issuperset(after) and (found := judged(down, fields)):
+                self._note(found, after)
 
     @property
     def is_finished(self) -> bool:
@@ -116,17 +118,16 @@ class Survey:
         return editing, defaulting
 
     def _find(self, node: PathTree[Group], path: Path) -> None:
-        self.groups.update(zip(node.here, repeat(None)))
         keys: set[str] | None = None
         for step, child in node.below.items():
             if isinstance(step, str):
                 keys = set().union(*self._fields.objects(path)) if keys is None else keys
                 if step not in keys:
                     continue
+            for group in child.here:
+                self.groups[group] = None
             if child.below:
                 self._find(child, (*path, step))
-            else:
-                self.groups.update(zip(child.here, repeat(None)))
 
     def _judge(self, run: Run, *, goes_up: bool) -> None:
         """From the run's end backwards, since each version's trial is the tail of the one that starts further away."""
@@ -211,7 +212,9 @@ def _of_presence(change: Presence, fields: Fields) -> Evidence:
 
 
 def _of_map(change: MapValues, fields: Fields) -> Evidence:
-    untyped, texts = change.path[0] in fields.untyped, _distinct_texts(change, fields)
+    untyped, texts = change.path[0] in fields.untyped, _distinct_texts(change, fields) - change.values.keys()
+    if not texts:
+        return Evidence.NONE
     done = {
         each for each in texts if as_listed(each, change.back, untyped) and not as_listed(each, change.values, untyped)
     }

@@ -22,6 +22,7 @@ TARGET = "target"  # no root, but it is named beside them when a call has moved
 # An opened value takes about 80 bytes, whatever its text took. An object or an item counts as several.
 MAX_OPENED_VALUES = 4_000_000
 _VALUES_IN_A_ROW = 3
+_EACH = frozenset(Each)
 
 Object = dict[str, Value]
 Convert = Callable[[list[Value]], list[Value]]  # it returns the list that it was given, if it changes nothing
@@ -69,6 +70,9 @@ class Opened(Object):
     node: Node
 
 
+_OPEN = frozenset({dict, list, Opened})
+
+
 class Fields:
     """`roots` has the request's `input`, `query` and `header`, or the answer's `status` and `result` or `error`.
 
@@ -79,13 +83,17 @@ class Fields:
     path starts at those objects and not at the roots.
     """
 
-    __slots__ = ("_came", "_columns", "_room", "roots", "target", "untyped")
+    __slots__ = ("_came", "_columns", "_edited", "_room", "roots", "target", "untyped")
 
     def __init__(self, roots: Object, untyped: Collection[str] = (), target: Target | str | None = None) -> None:
-        self.roots = {name: root if type(root) is Raw else _copied(root) for name, root in roots.items()}
+        self.roots = dict(roots)
+        for name, root in roots.items():
+            if type(root) is not Raw:
+                self.roots[name] = _copied(root)
         self.untyped, self.target = untyped, target
         self._came = roots, target
         self._columns: dict[Path, list[Object]] = {}
+        self._edited: Path | None = None  # the base of the last edit, unless a column has been found since
         self._room = MAX_OPENED_VALUES
 
     def as_they_came(self) -> "Fields":
@@ -105,7 +113,9 @@ class Fields:
 
     def edited(self, base: Path) -> None:
         """To be told after an edit inside the objects at `base`, since what was found below them may have moved."""
-        self._columns = {path: column for path, column in self._columns.items() if base[: len(path)] == path}
+        if base != self._edited and self._columns:
+            self._columns = {path: column for path, column in self._columns.items() if base[: len(path)] == path}
+        self._edited = base
 
     def objects(self, path: Path, under: list[Object] | None = None, *, untyped: bool = False) -> list[Object]:
         """The objects that `path` leads to, opened."""
@@ -116,7 +126,7 @@ class Fields:
         found = self.replace(path, self._opened, under, untyped=untyped)
         objects = found if set(map(type, found)) == {dict} else [each for each in found if isinstance(each, dict)]
         if under is None:
-            self._columns[path] = objects
+            self._columns[path], self._edited = objects, None
         return objects
 
     def values(self, path: Path, under: list[Object] | None = None, *, untyped: bool = False) -> list[Value]:
@@ -126,27 +136,21 @@ class Fields:
     def lookup(self, base: Path, path: Path) -> list[Value | None]:
         """For each object at `base`, the value that `path` leads to from there, or the first of several, or None."""
         column: list[Value] = self.objects(base)
-        if Each.ITEM in path or Each.MEMBER in path:
+        if not _EACH.isdisjoint(path):
             self.values((*base, *path))  # this opens the way for all of them at once
             untyped = (*base, *path)[0] in self.untyped
             return [next(iter(self.values(path, [each], untyped=untyped)), None) for each in column]
-        return list(map(dict.get, column, repeat(path[0]))) if len(path) == 1 else self._nested(base, path)
+        return list(map(dict.get, column, repeat(path[0]))) if len(path) == 1 else self._nested(column, base, path)
 
     def replace(
         self, path: Path, convert: Convert, under: list[Object] | None = None, *, untyped: bool = False
     ) -> list[Value]:
         """Gives `convert` all that `path` leads to, puts what it returns in their places, and returns that."""
         step, above = path[-1], path[:-1]
-        if step is Each.ITEM:
-            return self._replace_items(above, convert, under, untyped or (under is None and path[0] in self.untyped))
+        if not isinstance(step, str):
+            untyped = untyped or (under is None and path[0] in self.untyped)
+            return (self._replace_items if step is Each.ITEM else self._replace_members)(above, convert, under, untyped)
         holders = self.objects(above, under, untyped=untyped)
-        if step is Each.MEMBER:
-            values = [value for holder in holders for value in holder.values()]
-            if (converted := convert(values)) is not values:
-                remaining = iter(converted)
-                for holder in holders:
-                    holder.update(zip(list(holder), remaining, strict=False))
-            return converted
         try:
             values = list(map(itemgetter(step), holders))
         except KeyError:
@@ -158,13 +162,21 @@ class Fields:
             return converted
         return values
 
-    def _nested(self, base: Path, keys: Path) -> list[Value | None]:
-        column: list[Value] = self.objects(base)
+    def _nested(self, column: list[Value], base: Path, keys: Path) -> list[Value | None]:
         if len(holders := self.objects(base + keys[:-1])) == len(column):  # none is missing on the way
             return list(map(dict.get, holders, repeat(str(keys[-1]))))
         for key in keys:
             column = [each.get(key) if isinstance(each, dict) else None for each in column]
         return column
+
+    def _replace_members(self, path: Path, convert: Convert, under: list[Object] | None, untyped: bool) -> list[Value]:
+        holders = self.objects(path, under, untyped=untyped)
+        values = [value for holder in holders for value in holder.values()]
+        if (converted := convert(values)) is not values:
+            remaining = iter(converted)
+            for holder in holders:
+                holder.update(zip(list(holder), remaining, strict=False))
+        return converted
 
     def _replace_items(self, path: Path, convert: Convert, under: list[Object] | None, untyped: bool) -> list[Value]:
         converted: list[Value] = []
@@ -203,15 +215,14 @@ class Fields:
     def _opened(self, values: list[Value]) -> list[Value]:
         """`values`, with each object as a `dict`."""
         kinds = set(map(type, values))
-        if kinds <= {dict, list, Opened}:
+        if kinds <= _OPEN:
             return values
         if len(values) == 1 and kinds == {Raw}:
             return [self._members(bytes(values[0]))] if type_of(values[0]) == "object" else values
-        if kinds - {dict, list, Opened, Raw}:
+        if kinds == {Raw} and type_of(values[0]) == "object" and (rows := self._rows(exact.dumps(values))):
+            return rows  # most columns hold nothing but objects
+        if kinds - _OPEN - {Raw}:
             values = [each.opened() if isinstance(each, Node) else each for each in values]
-        is_a_column = kinds == {Raw} and len(values) > 1 and type_of(values[0]) == "object"
-        if is_a_column and (rows := self._rows(exact.dumps(values))):  # most hold nothing but objects
-            return rows
         if not (places := _closed_places("object", values, kinds)):
             return values
         texts = values if len(places) == len(values) else [values[place] for place in places]

@@ -1,8 +1,9 @@
 """Which forms of a call may be sent to replicas of unknown versions, so that none of them misreads it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations, count, islice
+
+from msgspec import Struct
 
 from shims.contracts.changes import Cast, Change, MapValues, Move, Presence, Rename, Scale, is_visible
 from shims.contracts.fields import HEADER
@@ -24,8 +25,7 @@ CHOICES = (
 Differences = Mapping[int, Sequence[Change]]  # what makes each version's form differ from that of the one before
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """Each form has the ranks of the versions that it is for. With `are_tried`, a refusal leads to another."""
 
     forms: list[tuple[Form, frozenset[int]]]

@@ -1,7 +1,8 @@
 """The terms of one migration, and the record of what it did."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from shims.contracts.changes import Change
 from shims.faults import ToolReason, ToolResponseError
@@ -11,8 +12,7 @@ from shims.json.paths import Path
 Losses = set[str]  # a sentence for each kind of value that was dropped
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(Struct, frozen=True):
     is_request: bool = False  # it may lose nothing
     is_patch: bool = False  # its body gets no default, which would overwrite a stored value
     adds_defaults: bool = True
@@ -21,8 +21,7 @@ class Rules:
     spent: Collection[Path] = ()  # fields that have done their work, such as a page's cursor, and are no loss
 
 
-@dataclass(slots=True)
-class Migration:
+class Migration(Struct):
     rules: Rules = field(default_factory=Rules)
     changed: set[str] = field(default_factory=set)  # the roots that were edited
     losses: Losses = field(default_factory=set)

@@ -1,7 +1,8 @@
 """A call's form in each version. Routes and MCP tools are planned alike."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field, structs
 
 from shims.contracts import engine
 from shims.contracts.chain import Chain
@@ -14,8 +15,7 @@ from shims.json.editing import closed
 from shims.json.paths import Path
 
 
-@dataclass(slots=True)
-class Form:
+class Form(Struct):
     """A call as one version has it."""
 
     rank: int
@@ -24,8 +24,7 @@ class Form:
     problem: str = ""  # why the call cannot be made in this version. `fields` are then of no use
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     """`call` is in the reader's version, and is never edited. The methods raise `JsonError`.
 
     `extra` is a change of this one call, beside the contract's: a page's offset, with the rank of the step that has it.
@@ -56,7 +55,7 @@ class Plan:
             for form, changes in self._walk(end):
                 made[max(form.rank, last.rank)] = [change for change in changes if not change.keep]
                 fields = form.fields.copy() if changes and not form.problem else last.fields
-                last = forms[form.rank] = replace(form, fields=fields)
+                last = forms[form.rank] = structs.replace(form, fields=fields)
         return forms, made
 
     def with_kept_names(self, form: Form) -> Form:
@@ -66,7 +65,7 @@ class Plan:
         fields, changed, first, last = form.fields.copy(), set(form.changed), 0, len(self.chain.parts) - 1
         # A caller may have used another version's name, so the way from each end is taken too, with no defaults.
         for start, end in ((form.rank, first), (form.rank, last), (first, form.rank), (last, form.rank)):
-            other, rules = form.fields.copy(), replace(self.rules, adds_defaults=start == form.rank)
+            other, rules = form.fields.copy(), structs.replace(self.rules, adds_defaults=start == form.rank)
             for step in _steps(start, end):
                 migration = Migration(rules)
                 kept = (change for change in self.chain.step(*step) if change.keep)

@@ -1,6 +1,6 @@
 """Moves a field: within one object's tree, into each item of an array, and out of them."""
 
-from itertools import repeat
+from itertools import compress, repeat
 from operator import contains, is_, itemgetter
 
 from shims.contracts.changes import Enclosing, Rename
@@ -15,26 +15,27 @@ _STAY_WHEN_EMPTY = (*REQUEST_ROOTS, RESULT)
 
 def rename(change: Rename, fields: Fields, migration: Migration) -> bool:
     base, source, target = change.base, change.source, change.target
-    anchors, found = fields.objects(base), fields.lookup(base, source)
+    anchors = fields.objects(base)
+    found = fields.lookup(base, source)
     if not found or (found[0] is None and found.count(None) == len(found)):
         return False
-    if change.wraps or change.unwraps:
-        taken: list[Value | None] = [None] * len(found)
-    else:
-        taken = fields.lookup(base, target)  # this also opens the objects that the values go into
-    spares = migration.rules.spares_both_names or change.keep
-    moving = list(zip(anchors, found, strict=True))
-    if taken.count(None) < len(taken) or any(map(is_, found, repeat(None))):
-        pairs = zip(moving, taken, strict=True)
-        moving = [each for each, other in pairs if each[1] is not None and (other is None or not spares)]
-    mover = _Mover(change, fields, migration)
-    if change.gathers:
-        mover.gather(moving)
+    # Looking at the new place also opens the objects that the values go into.
+    taken = [] if change.wraps or change.unwraps else fields.lookup(base, target)
+    is_taken = taken.count(None) < len(taken)
+    if is_taken and (migration.rules.spares_both_names or change.keep):
+        found = [value if other is None else None for value, other in zip(found, taken, strict=True)]
+    if any(map(is_, found, repeat(None))):
+        anchors = [anchor for anchor, value in zip(anchors, found, strict=True) if value is not None]
+        found = [value for value in found if value is not None]
+    if change.is_flat and not is_taken:
+        _rename_key(anchors, str(source[0]), str(target[0]))
+    elif change.gathers:
+        _Mover(change, fields, migration).gather(anchors, found)
     elif change.spreads:
-        mover.spread(moving)
+        _Mover(change, fields, migration).spread(anchors, found)
     else:
-        mover.move(moving)
-    return bool(moving)
+        _Mover(change, fields, migration).move(anchors, found)
+    return bool(anchors)
 
 
 def enclose(change: Enclosing, fields: Fields, migration: Migration) -> bool:
@@ -58,24 +59,22 @@ def enclose(change: Enclosing, fields: Fields, migration: Migration) -> bool:
 
 
 class _Mover:
-    """Each method takes the objects at the change's base, each with the value that moves in it."""
+    """Each method takes the objects at the change's base, and the value that moves in each."""
 
     def __init__(self, change: Rename, fields: Fields, migration: Migration) -> None:
         self._change, self._fields, self._migration = change, fields, migration
         self._untyped = change.path[0] in fields.untyped or change.to[0] in fields.untyped
 
-    def move(self, moving: list[tuple[Object, Value]]) -> None:
+    def move(self, anchors: list[Object], values: list[Value]) -> None:
         source, target = self._change.source, self._change.target
-        old, new, below_old = str(source[0]), str(target[0]), source[1:]
-        stays = bool(below_old) and old != new and not self._change.base and old in _STAY_WHEN_EMPTY
-        anchors = list(map(itemgetter(0), moving))
+        old, new = str(source[0]), str(target[0])
+        stays = len(source) > 1 and old != new and not self._change.base and old in _STAY_WHEN_EMPTY
         # Most values simply take the old field's place: it holds nothing else, and the new one is not there yet.
         if stays or any(map(contains, anchors, repeat(new))) or not _hold_nothing_else(anchors, source):
-            moving = [(anchor, value) for anchor, value in moving if self._leaves_its_place(anchor, value, stays)]
-            anchors = list(map(itemgetter(0), moving))
-        if source[1:] or target[1:]:
-            for anchor, value in zip(anchors, _wrapped(list(map(itemgetter(1), moving)), target[1:]), strict=True):
-                anchor[old] = value
+            are_left = list(map(self._leaves_its_place, anchors, values, repeat(stays)))
+            anchors, values = list(compress(anchors, are_left)), list(compress(values, are_left))
+        for anchor, value in zip(anchors, _wrapped(values, target[1:]), strict=True):
+            anchor[old] = value
         if new != old:
             _rename_key(anchors, old, new)
 
@@ -91,10 +90,10 @@ class _Mover:
         self._put(anchor, target, value)
         return False
 
-    def gather(self, moving: list[tuple[Object, Value]]) -> None:
+    def gather(self, anchors: list[Object], values: list[Value]) -> None:
         change, items = self._change, up_to_last_each(self._change.source)
         keys = change.source[len(items) :]
-        for anchor, value in moving:
+        for anchor, value in zip(anchors, values, strict=True):
             others = self._fields.values(change.source, [anchor], untyped=self._untyped)
             if others.count(value) < len(others) and not all(
                 same(value, each, untyped=self._untyped) for each in others
@@ -105,10 +104,10 @@ class _Mover:
                 _take(item, keys)
             self._put(anchor, change.target, value)
 
-    def spread(self, moving: list[tuple[Object, Value]]) -> None:
+    def spread(self, anchors: list[Object], values: list[Value]) -> None:
         change, items = self._change, up_to_last_each(self._change.target)
         keys = change.target[len(items) :]
-        for anchor, value in moving:
+        for anchor, value in zip(anchors, values, strict=True):
             if not change.base and change.source[0] in _STAY_WHEN_EMPTY and change.source[1:]:
                 _take(anchor[str(change.source[0])], change.source[1:])
             else:
@@ -155,15 +154,16 @@ def _hold_nothing_else(objects: list[Object], keys: Path) -> bool:
 
 
 def _rename_key(objects: list[Object], old: str, new: str) -> None:
-    """The key keeps its place among the others. Rows tend to have the same keys, so the new ones are listed once."""
-    keys = renamed = list[str]()
+    """The key keeps its place, since those after it are put back behind it. Rows tend to have the same keys."""
+    keys: list[str] = []
+    after: list[str] = []
     for each in objects:
-        if list(each) != keys:
-            keys = list(each)
-            renamed = [new if key == old else key for key in keys]
-        values = list(each.values())
-        each.clear()
-        each.update(zip(renamed, values))  # noqa: B905 - they are as long, and a keyword is slow
+        if [*each] != keys:
+            keys = [*each]
+            after = keys[keys.index(old) + 1 :]
+        each[new] = each.pop(old)
+        for key in after:
+            each[key] = each.pop(key)
 
 
 def _wrapped(values: list[Value], keys: Path) -> list[Value]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from shims.contracts import engine
 from shims.contracts.chain import Chain, Part
 from shims.contracts.fields import Fields, Node
@@ -30,7 +32,7 @@ def conform(chain: Chain, fields: Fields, rank: int, rules: Rules, *, converts: 
         return None
     part, view = chain.parts[anchor], fields.as_they_came()
     is_document = isinstance(view.roots[chain.parts[rank].field], Node)  # it is edited in place, and gets no types
-    migration = Migration(replace(rules, is_request=False))
+    migration = Migration(structs.replace(rules, is_request=False))
     for change in chain.between(rank, anchor):  # whether a value may be lost is decided on the way to the reader
         engine.apply(replace(change, lossy=True), view, migration)
     if migration.failure:

@@ -27,6 +27,8 @@ def map_values(change: MapValues, fields: Fields, migration: Migration) -> bool:
 
 def as_listed(text: bytes, listed: dict[bytes, bytes], untyped: bool) -> bytes | None:
     """A value as a `map` spells it, if it lists it."""
+    if text in listed:
+        return text
     if text.startswith(b'"'):
         text = exact.dumps(exact.loads(text)) if b"\\" in text else text
         if untyped and text not in listed:

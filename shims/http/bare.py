@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+from msgspec import structs
+
 from shims import sse
 from shims.contracts.changes import Presence, Status
 from shims.contracts.detection import Reading
@@ -105,7 +107,9 @@ def translate_frames(frames: list[bytes], head: Payload, source: Source, reader:
     reader, done = replace(reader, accepts=frozenset(FORMATS)), list[Translation]()
 
     def translated(value: bytes) -> bytes:
-        one = replace(head, data=value, content_type=(TEXT if is_lenient else JSON).media_types[0], is_sound=False)
+        one = structs.replace(
+            head, data=value, content_type=(TEXT if is_lenient else JSON).media_types[0], is_sound=False
+        )
         done.append(translate(one, replace(source, format=None if is_lenient else source.format and "json"), reader))
         return done[-1].body
 
@@ -114,7 +118,7 @@ def translate_frames(frames: list[bytes], head: Payload, source: Source, reader:
     faults = tuple(dict.fromkeys(fault for each in done for fault in each.faults))
     read = [each for each in done if each.format]
     name = (row.name if row and row.is_by_line else JSON.name) if read else ""
-    whole = replace(read[0] if read else _as_it_came(head), source_format=name, format=name, faults=faults)
+    whole = structs.replace(read[0] if read else _as_it_came(head), source_format=name, format=name, faults=faults)
     whole.frames = written
     whole.body, whole.content_type = head.data if body == b"".join(frames) and head.data else body, head.content_type
     if whole.body is not head.data and head.data:
@@ -226,7 +230,7 @@ def _format_by_content(payload: Payload, *, is_undeclared: bool) -> Format | Non
 
 def _labelled(payload: Payload, row: Format) -> Payload:
     charset = CHARSET.search(payload.content_type)
-    return replace(payload, content_type=row.media_types[0] + (charset[0] if charset else ""))
+    return structs.replace(payload, content_type=row.media_types[0] + (charset[0] if charset else ""))
 
 
 def _wanted(written: Format, payload: Payload, reader: Reader) -> Format:

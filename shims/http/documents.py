@@ -1,8 +1,10 @@
 """The values that pass between the steps."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from shims.contracts.chain import Chain
 from shims.contracts.fields import Object
@@ -66,8 +68,7 @@ class Reader:
     accepts: frozenset[str] = frozenset()  # a bare payload in one of these formats is not converted
 
 
-@dataclass(frozen=True, slots=True)
-class WayBack:
+class WayBack(Struct, frozen=True):
     """What the answer to a call needs to know of that call."""
 
     steps: Steps | None = None
@@ -80,8 +81,7 @@ class WayBack:
 NO_WAY = WayBack()
 
 
-@dataclass(slots=True)
-class Payload:
+class Payload(Struct):
     data: bytes
     content_type: str = ""
     failed: bool = False  # by its HTTP or exit status
@@ -93,8 +93,7 @@ class Payload:
     later_pages: tuple["Payload", ...] = ()
 
 
-@dataclass(slots=True)
-class Scope:
+class Scope(Struct):
     """What a format needs to know to read or write a bare value."""
 
     chain: Chain
@@ -103,8 +102,7 @@ class Scope:
     stays_in_its_format: bool = False  # so it may keep what only that format can hold: markup, or a NaN
 
 
-@dataclass(slots=True)
-class Document:
+class Document(Struct):
     format: str
     fields: Object
     plain: bool = True  # the simplest reader of this format would get these fields from the bytes
@@ -117,8 +115,7 @@ class Document:
     holds_json: bool = False  # the XML has a JSON object or array as the text of its result
 
 
-@dataclass(slots=True)
-class Envelope:
+class Envelope(Struct):
     """What a format is given to write."""
 
     status: Raw
@@ -139,8 +136,7 @@ class Envelope:
         return fields | self.extras
 
 
-@dataclass(slots=True)
-class Translation:
+class Translation(Struct):
     """A payload as its reader wants it, and what the tool had written.
 
     `source_version` is the tool's own version if it has a contract of those, and otherwise the envelope's, or "none".

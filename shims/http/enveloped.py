@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct, structs
 
 from shims.contracts import detection, engine
 from shims.contracts.detection import Reading
@@ -48,7 +49,7 @@ def wrap(payload: Payload, source: Source, reader: Reader) -> Translation:
     scope = Scope(envelopes.result, source.version_rank, contract.xml_root if contract else None)
     has_own_messages = own is not None and any(part.tool_message for part in own.parts)
     if own and has_own_messages:
-        scope = replace(scope, chain=own, rank=source.writer)
+        scope = structs.replace(scope, chain=own, rank=source.writer)
     document = reading.read_value(payload, source, scope, faults)
     result, rank = closed(document.fields[RESULT]), document.rank
     job = _Job(payload, source, reader, document, faults, own_rank=rank if has_own_messages else None)
@@ -84,8 +85,7 @@ def _enclosed(result: Value, version: EnvelopeVersion) -> Object:
     return {version.layout.result: result, version.layout.status: version.completed.word}
 
 
-@dataclass(slots=True)
-class _Job:
+class _Job(Struct):
     payload: Payload
     source: Source
     reader: Reader
@@ -121,7 +121,7 @@ class _Job:
             source_version = contract.names[reader.rank]
             if not has_failed:
                 name = reader.version.layout.result
-                result = replace(document, fields={RESULT: fields[name]}, rank=self.own_rank)
+                result = structs.replace(document, fields={RESULT: fields[name]}, rank=self.own_rank)
                 self._note(own := results.for_reader(result, self.payload, self.source, reader))
                 if RESULT in own.changed or document.untyped:
                     fields[name] = own.fields.roots[RESULT]

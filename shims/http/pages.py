@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec import structs
 
 from shims.contracts.model import Pages
 from shims.faults import ToolReason, ToolResponseError
@@ -92,7 +94,7 @@ class Collector:
 
     @property
     def whole(self) -> Payload:
-        return replace(self._payloads[0], later_pages=tuple(self._payloads[1:]))
+        return structs.replace(self._payloads[0], later_pages=tuple(self._payloads[1:]))
 
     def _is_whole(self, page: Page) -> bool:
         """An older replica gives the whole list, whatever it is asked."""

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec import structs
 
 from shims.encoding import to_utf8
 from shims.faults import Fault, ToolReason, ToolResponseError
@@ -94,7 +95,7 @@ def read_value(payload: Payload, source: Source, scope: Scope, faults: list[Faul
 
 def as_utf8(payload: Payload, faults: list[Fault]) -> Payload:
     data = to_utf8(payload.data, payload.content_type, faults)
-    return payload if data is payload.data else replace(payload, data=data, is_sound=False)
+    return payload if data is payload.data else structs.replace(payload, data=data, is_sound=False)
 
 
 def _text_in_place_of_binary(
@@ -105,7 +106,7 @@ def _text_in_place_of_binary(
         return None
     before = len(faults)
     with contextlib.suppress(ToolResponseError, JsonError):
-        if is_whole(document := read(as_utf8(replace(payload, content_type=""), faults))):
+        if is_whole(document := read(as_utf8(structs.replace(payload, content_type=""), faults))):
             return document
     del faults[before:]
     return None
@@ -123,7 +124,7 @@ def _among_noise(payload: Payload, read: Read, find: Callable[[bytes], bytes | N
         if found is None or len(found.strip()) == len(data.strip()):
             raise
     faults[before:] = [Fault(ToolReason.LOG_NOISE, f"{len(data) - len(found)} bytes around the payload were skipped")]
-    return read(replace(payload, data=found))
+    return read(structs.replace(payload, data=found))
 
 
 def _whole_envelope(payload: Payload, source: Source, faults: list[Fault], encodings: int = 0) -> Document:

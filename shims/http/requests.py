@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct, field, structs
 
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
@@ -28,8 +30,7 @@ _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|^[ \t]|[ \t
 Pairs = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """In a request for the tool, `headers` and `body` are None where they stay as they came."""
 
     method: str
@@ -40,8 +41,7 @@ class Request:
     content_type: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True):
     """What has to be read of a call's request."""
 
     head: bool = False
@@ -52,15 +52,13 @@ class Needs:
     may_be_refused: bool = False  # so its body is worth holding
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     page: Raw | None = None  # the cursor or offset of a later page, to be asked for
     rank: int | None = None  # the one version to send it in
     is_partial: bool = False  # more of its body is to come, so it gets no default and no check by a schema
 
 
-@dataclass(slots=True)
-class Sending:
+class Sending(Struct):
     """Each form has the ranks of the versions that it is for, and the reader's own is first."""
 
     forms: list[tuple[Request, frozenset[int]]]
@@ -185,7 +183,9 @@ class _Planner:
                 sending.asked, sending.offset = plan.asked(), self._page(plan)
             choice = fleet.choose(plan, writer)
             chosen, sending.are_tried, sending.has_lost_forms = choice.forms, choice.are_tried, choice.has_lost_forms
-        self._encode_all(sending, [(replace(form, changed=form.changed | changed), ranks) for form, ranks in chosen])
+        self._encode_all(
+            sending, [(structs.replace(form, changed=form.changed | changed), ranks) for form, ranks in chosen]
+        )
         return sending
 
     def _read(self) -> Body | None:
@@ -295,7 +295,7 @@ class _Planner:
         else:
             row = self._wanted or FORMATS.get(body.format if body else "") or JSON
             data = request_bodies.written_as(
-                row, self._with_types(form), replace(self._scope, rank=self._message_rank(form)), losses
+                row, self._with_types(form), structs.replace(self._scope, rank=self._message_rank(form)), losses
             )
         if losses:
             raise ToolResponseError(ToolReason.VALUE_LOST, f"it would lose a value: {'; '.join(sorted(losses))}")

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from shims.contracts.changes import Presence, Rename, is_visible
 from shims.contracts.fields import INPUT, Fields
 from shims.contracts.lineage import Lineage
@@ -44,7 +46,7 @@ class Translation:
         own = self._readers_tool
         is_undeclared = own is not None and guard.has_undeclared(self._plan.call.roots[INPUT], own, self._earlier)
         if own and coercion.coerce(self._plan.call, own, self._plan.lineage, self._reader):
-            self._plan = replace(self._plan, call=self._plan.call.copy())
+            self._plan = structs.replace(self._plan, call=self._plan.call.copy())
         kept = self._keep_defaults(ranks)
         rank = self._choose(ranks, listed, is_recognised=is_recognised) if listed else self._choose_unlisted()
         first = self._as_listed(rank, listed) if listed else self._spelling(rank)
@@ -109,7 +111,7 @@ class Translation:
         paths &= shown.keys()
         call = self._plan.call.copy()
         if kept := defaults.write_out(call, shown, paths) if paths else []:
-            self._plan = replace(self._plan, call=call.copy())
+            self._plan = structs.replace(self._plan, call=call.copy())
         return kept
 
     def _choose(self, ranks: list[int], listed: ToolList, *, is_recognised: bool) -> int:

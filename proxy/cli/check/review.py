@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from http import HTTPMethod
 
+from msgspec import structs
+
 from proxy.cli.check.round_trips import Trial
 from proxy.cli.files import content_type_of
 from proxy.settings import ToolSettings
@@ -59,7 +61,7 @@ def samples_of(tool: ToolSettings) -> Iterator[Sample]:
                 lineage = _lineage_of(operation, version.rank, tool.own_contract.lineages)
                 payload = Payload(data, content_type_of(name), way=WayBack(lineage.steps))
                 sample = Sample(name, payload, replace(source, writer=version.rank), lineage.result, version.rank)
-                payload.way = replace(payload.way, asked=_as_asked(sample))
+                payload.way = structs.replace(payload.way, asked=_as_asked(sample))
                 yield sample
 
 

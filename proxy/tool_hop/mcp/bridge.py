@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from dataclasses import replace
+
+from msgspec import structs
 
 from proxy.tool_hop.mcp import incoming, link, replies
 from proxy.tool_hop.mcp.channel import Channel, Posting, Write
@@ -81,7 +82,7 @@ class Bridge(Channel):
 
     def _own_request(self, method: str) -> Posting:
         given = link.own_headers(self._latest_headers, "")
-        return Posting(self._shared, replace(self._opening, method=method, headers=given), self)
+        return Posting(self._shared, structs.replace(self._opening, method=method, headers=given), self)
 
     async def _send_own(self, posting: Posting) -> None:
         with contextlib.suppress(ConnectionError):

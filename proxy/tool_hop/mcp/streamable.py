@@ -1,9 +1,10 @@
 """Sends a request to a tool of streamable HTTP, relays its answer, and follows its sessions."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cachetools import LRUCache, TTLCache
+from msgspec import structs
 
 from proxy.tool_hop.mcp import incoming, link
 from proxy.tool_hop.mcp.attempt import Attempt, NoOwnerError, StartAgainError
@@ -166,7 +167,7 @@ class Streamable:
         return event.with_message(await incoming.translated(flow, event.message, connection))
 
     async def _notify(self, about: McpFlow, notification: bytes) -> None:
-        request = replace(about.request, headers=link.own_headers(about.request.headers, messages.CANCELLED))
+        request = structs.replace(about.request, headers=link.own_headers(about.request.headers, messages.CANCELLED))
         async with McpFlow(self._shared, request, Nobody()) as flow:
             await flow.take(notification)
             async with flow.limits():

@@ -1,5 +1,7 @@
 """The few fields of a chat request that matter here. The prompt is skipped over, never built."""
 
+from itertools import chain, compress
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -69,8 +71,8 @@ _decode = Decoder(_Body).decode
 def parse_request(data: bytes) -> Request:
     body = _decode(data)
     messages, declared = body.messages or [], Declared()
-    notable = [(m, message) for m, message in enumerate(messages) if message.tool_calls or message.tools]
-    entries = [*(body.tools or ()), *(entry for _, message in notable for entry in message.tools or ())]
+    calling = list(compress(enumerate(messages), map(attrgetter("tool_calls"), messages)))
+    entries = [*(body.tools or ()), *chain.from_iterable(filter(None, map(attrgetter("tools"), messages)))]
     has_server_tools = body.web_search_options is not None
     for entry in entries:
         if entry.function:
@@ -81,7 +83,7 @@ def parse_request(data: bytes) -> Request:
             has_server_tools = True
     history = [
         (("messages", m, "tool_calls", c, "function", "arguments"), call.function.name, call.function.arguments)
-        for m, message in notable
+        for m, message in calling
         for c, call in enumerate(message.tool_calls or ())
         if call.function
     ]
@@ -90,7 +92,7 @@ def parse_request(data: bytes) -> Request:
         lambda message: not message.tools,
         takes_one_system=True,
         empty_tools=body.tools == [],
-        lacking_content=[m for m, message in notable if message.tool_calls and not message.content],
+        lacking_content=[m for m, message in calling if not message.content],
     )
     tools = declared.tool_set(body.tool_choice, parallel=body.parallel_tool_calls is not False)
     cap = body.max_completion_tokens or body.max_tokens

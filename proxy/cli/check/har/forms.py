@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+from msgspec import structs
+
 from proxy.cli.check import outline, review
 from proxy.cli.check.har.archive import Answer
 from proxy.cli.check.har.credentials import Censor
@@ -48,7 +50,7 @@ class Forms:
         self._steps = self.lineage.steps if self.lineage else None
         names = self.lineage.header_names if self.lineage else frozenset()
         needs = flow.terms.needs(self.lineage, self._reader)
-        self._given = outgoing.as_given(request, replace(needs, header_names=needs.header_names | names), body)
+        self._given = outgoing.as_given(request, structs.replace(needs, header_names=needs.header_names | names), body)
         self._by_rank: dict[int, Request] = {}
         self._problems: dict[int, str] = {}
         for rank in self.lineage.ranks if self.lineage else ():
@@ -116,13 +118,13 @@ class Forms:
             replace(source, writer=options.rank) if options.rank is not None else source, self._reader, self.lineage
         )
         is_read = needs.body or needs.protobuf or not self._given.body
-        given = self._given if is_read else replace(self._given, body=None)
+        given = self._given if is_read else structs.replace(self._given, body=None)
         return requests.plan(given, source, self._reader, self._steps, options)
 
     def _edits(self, form: Request) -> Iterator[tuple[str, Path]]:
         """Parameters that come and go are left out, since the form's target shows them."""
         given = self._given
-        whole = replace(
+        whole = structs.replace(
             form,
             headers=given.headers if form.headers is None else form.headers,
             body=given.body if form.body is None else form.body,

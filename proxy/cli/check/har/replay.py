@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from proxy.cli.check import outline, paging
 from proxy.cli.check.har import differences
 from proxy.cli.check.har.archive import Answer
@@ -59,7 +61,9 @@ def as_recorded(flow: Flow, answer: Answer) -> Seen:
     if source.framing == "none" and flow.terms.source.writer not in (None, reader.rank):
         return _seen(flow, payload, head)
     done = translate(payload, source, reader)
-    return _seen(flow, payload if source.framing == "none" else replace(payload, data=done.body, content_type=""), head)
+    return _seen(
+        flow, payload if source.framing == "none" else structs.replace(payload, data=done.body, content_type=""), head
+    )
 
 
 class Replay:
@@ -149,7 +153,7 @@ class Replay:
                 async with flow.deadline(flow.tool.settings.timeout_seconds or OWN_CALL_SECONDS):
                     call = await outgoing.planned(flow)
                     if place is not None:
-                        call = outgoing.Outgoing([call.forms[place]], replace(call.sending, are_tried=False))
+                        call = outgoing.Outgoing([call.forms[place]], structs.replace(call.sending, are_tried=False))
                     output = await replicas.fetch(flow, call)
                     is_whole = await _read_the_rest(flow, output)
             except (ToolResponseError, TimeoutError, TransportError) as error:
@@ -205,8 +209,8 @@ def _reply(flow: Flow, output: Output, is_whole: bool) -> _Reply:
         below = head.location.removeprefix(flow.tool.settings.url.raw_path.rstrip("/"))
         writers = output.possible or output.way.writers
         head = replace(head, location=links.moved(source.contract_file.lineages, writers, flow.reader.rank, below))
-    delivered = replace(written, status=status, failed=status >= 400)
-    delivered = replace(delivered, data=done.body, content_type=done.content_type) if done else delivered
+    delivered = structs.replace(written, status=status, failed=status >= 400)
+    delivered = structs.replace(delivered, data=done.body, content_type=done.content_type) if done else delivered
     seen = _seen(flow, delivered, head) if is_whole else head
     reply = _Reply(seen, [*flow.faults, *(done.faults if done else ())], possible=output.possible, is_whole=is_whole)
     reply.is_refusal, reply.form = _is_a_refusal(flow, output), output.way.writers
