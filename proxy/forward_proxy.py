@@ -28,6 +28,7 @@ from proxy.transport.errors import Problem, TransportError
 from proxy.transport.inbound import Inbound
 from proxy.transport.listener import Handover
 from proxy.transport.outbound import Client
+from shims.contracts.routes import has_dot_segment
 
 _Place = tuple[str, int | None]  # a host and a port
 
@@ -74,7 +75,7 @@ class ForwardProxy:
 
     def _tool_for(self, url: URL, inbound: Inbound) -> tuple[Tool, str] | None:
         """The tool whose URL is the longest match, and the rest of the path."""
-        if routes.has_dot_segment(inbound.path):  # it may lead out of the tool, with the tool's credentials
+        if has_dot_segment(inbound.path):  # it may lead out of the tool, with the tool's credentials
             return None
         matches = []
         for base, tool in self._tools.get(_place(url), ()):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 from proxy import operations
 from proxy.sidecar import Sidecar
 from proxy.tool_hop.messages import CallError
 from proxy.transport.inbound import Inbound
+from shims.contracts.routes import has_dot_segment
 from shims.faults import ToolReason
 
 Operation = tuple[tuple[str, ...], Callable[[Sidecar, Inbound], Awaitable[None]]]
@@ -24,7 +24,6 @@ _INTERNAL: dict[str, Operation] = {
 }
 _TOOL_ROUTE = re.compile(r"/(tools|translate)(?:/([^/]*)(.*))?", re.DOTALL)
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
-_DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;?#]|$)")  # some servers also split at \ and ;
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +78,6 @@ def refusal_of(inbound: Inbound, *, is_private: bool) -> CallError | None:
         # A page in a browser that can reach the pod, as by port-forward.
         return CallError(ToolReason.BAD_REQUEST, "requests with an Origin header are refused", 403)
     return None
-
-
-def has_dot_segment(path: str) -> bool:
-    return ("." in path or "%" in path) and bool(_DOT_SEGMENT.search(unquote(unquote(path))))
 
 
 def _is_websocket_library(inbound: Inbound) -> bool:

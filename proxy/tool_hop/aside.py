@@ -205,7 +205,7 @@ class Check:
 
 
 async def _observe_request(flow: Flow) -> None:
-    needs, request = flow.terms.needs(flow.lineage, flow.reader), flow.request
+    needs, request = flow.terms.router.needs(flow.lineage, flow.reader), flow.request
     if not needs.head:
         return
     body = request.body if isinstance(request.body, bytes) else b"" if request.body is None else None

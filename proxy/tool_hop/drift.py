@@ -13,6 +13,8 @@ from shims.shapes.learning import Drift, Report, Shapes
 
 LARGE_BYTES = 16 << 10
 ANSWERS_A_SECOND = 100  # of the smaller answers
+BURST, CALM_BURST = 200, 20  # of those, at once
+CALM_FROM = 500  # answers in a row that brought nothing new
 BYTES_A_SECOND = 256 << 10  # of the large ones
 MAX_WATCHED_BYTES = 8 << 20
 
@@ -47,7 +49,7 @@ class Watcher:
 
     def __init__(self, name: str, series: ToolSeries, log: Log, is_mcp: bool) -> None:
         self._name, self._series, self._log, self._is_mcp = name, series, log, is_mcp
-        self._small = Allowance(ANSWERS_A_SECOND, 2 * ANSWERS_A_SECOND)
+        self._small = Allowance(ANSWERS_A_SECOND, BURST)
         self._large = Allowance(BYTES_A_SECOND, 8 * BYTES_A_SECOND)
         self._calls = self._client_errors = 0
         self.reset()
@@ -59,6 +61,7 @@ class Watcher:
     def wants(self, size: int) -> bool:
         """Whether to decode an answer of this many bytes for `learn`. Ask once: a yes uses up some allowance."""
         if size < LARGE_BYTES:
+            self._small.most = BURST if self._shapes.calm < CALM_FROM else CALM_BURST
             return self._small.take(1, time.monotonic())
         return size <= MAX_WATCHED_BYTES and self._large.take(size, time.monotonic())
 
@@ -93,7 +96,8 @@ class Watcher:
     def _segments(self, path: str) -> list[str]:
         if self._is_mcp:
             return [path]
-        return [unquote(segment) for segment in path.partition("?")[0].split("/") if segment]
+        segments = filter(None, path.partition("?")[0].split("/"))
+        return list(map(unquote, segments) if "%" in path else segments)
 
     def _announce(self, drift: Drift, details: Mapping[str, object]) -> None:
         """Logs leave the pod, and a route or a path may hold a user's name, so the line has neither."""

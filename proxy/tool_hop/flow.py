@@ -21,11 +21,14 @@ from proxy.transport.budget import AnswerHold, RequestHold
 from proxy.transport.errors import TransportError
 from proxy.transport.headers import OUTPUT_FORMAT, SCHEMA_VERSION, Headers
 from proxy.transport.inbound import Inbound
+from proxy.transport.outbound import PinnedConnection
 from shims.contracts.fields import Target
 from shims.contracts.lineage import Lineage
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http.enveloped import error_envelope
 from shims.http.formats import FORMATS
+
+_NO_DEADLINE = contextlib.nullcontext()
 
 
 class Flow:
@@ -38,11 +41,11 @@ class Flow:
         self.request_hold = inbound.hold if inbound else RequestHold(tool.share.budget)
         self.hold = AnswerHold(tool.share)
         self.output: Output | None = None  # the tool's latest answer
+        self.connection: PinnedConnection | None = None  # if its forms are tried one after another
         self.faults: tuple[Fault, ...] = ()
         self.overhead: float | None = None
         self.direction: Direction | None = None
         self._started, self._seconds, self._is_recorded = perf_counter(), 0.0, False
-        self._exits: contextlib.ExitStack | None = None
         self._span: Span | None = None
         self._failure_status: int | None = None
         if inbound and inbound.is_proxied:
@@ -59,14 +62,8 @@ class Flow:
             self.output.close()
         self.hold.release()
         self.request_hold.release()
-        if self._exits:
-            self._exits.close()
-
-    @property
-    def exits(self) -> contextlib.ExitStack:
-        """For what has to last until the answer's end."""
-        self._exits = self._exits or contextlib.ExitStack()
-        return self._exits
+        if self.connection:
+            self.connection.give_back()
 
     @property
     def replica(self) -> Mapping[str, str]:
@@ -78,7 +75,7 @@ class Flow:
     def deadline(self, seconds: float | None) -> contextlib.AbstractAsyncContextManager[object]:
         """It raises `TimeoutError`, which `failure_of` explains."""
         if seconds is None:
-            return contextlib.nullcontext()
+            return _NO_DEADLINE
         self.request.deadline = asyncio.get_running_loop().time() + seconds
         self.request.seconds = seconds
         return asyncio.timeout_at(self.request.deadline)
@@ -104,7 +101,7 @@ class Flow:
         if self._is_recorded:
             return
         self._is_recorded = True
-        self.note(*faults)
+        self.faults += faults
         self.tool.recorder.record(self._outcome(), self.tool.series)
         self.end_span()
 

@@ -18,8 +18,6 @@ NEGOTIATED_BY = f"Accept, {OUTPUT_FORMAT}, {SCHEMA_VERSION}, {READER_VERSION}"
 
 Negotiated = tuple[Reader, str | None]
 
-_WILDCARDS = ("*/*", "application/*")
-
 
 def reader_for(headers: MultiMapping[str], terms: Terms, tool: ToolSettings) -> Negotiated:
     """The reader, and what was wrong with the headers. Even then the reader is the best one to tell it to."""
@@ -42,7 +40,7 @@ def _for_an_envelope(accept: str, reader: Reader) -> Reader:
 
 def _for_a_bare_body(accept: str, reader: Reader, terms: Terms) -> Reader:
     """An unchanged caller's `Accept` converts nothing that it would have taken from the tool."""
-    if not accept or any(wildcard in accept for wildcard in _WILDCARDS):
+    if not accept or "*/*" in accept or "application/*" in accept:
         return reader
     qualities, contract = _qualities(accept, suffixes=True), terms.source.contract
     has_message = contract is not None and contract.versions[reader.rank].own.result.reader_message is not None

@@ -14,7 +14,7 @@ from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import OUTPUT_FORMAT, SCHEMA_VERSION
 from proxy.transport.inbound import UPLOAD_SECONDS
 from shims.http import request_bodies, requests
-from shims.http.formats import FORMATS, format_of
+from shims.http.formats import FORMATS, format_of, media_type_of
 from shims.http.requests import Needs, Options, Sending
 
 HELD_FOR_A_RETRY_BYTES = 1 << 20
@@ -34,9 +34,8 @@ class Outgoing(Struct):
 async def planned(flow: Flow, options: Options | None = None) -> Outgoing:
     """With `options`, the request has been read already, and is planned again."""
     request, terms, tool = flow.request, flow.terms, flow.tool
-    if terms.source.contract_file:
-        flow.lineage = requests.lineage_of(terms.source, flow.reader, request.method, request.rest, request.query)
-    needs = _NOTHING if tool.only_relays else terms.needs(flow.lineage, flow.reader)
+    course = terms.router.course(flow.reader, request.method, request.rest, request.query)
+    flow.lineage, needs = course.lineage, _NOTHING if tool.only_relays else course.needs
     if options is None:
         if not tool.only_relays:
             _ask_for_what_can_be_read(flow, needs)
@@ -44,9 +43,9 @@ async def planned(flow: Flow, options: Options | None = None) -> Outgoing:
             return Outgoing(*await uploads.planned(flow, upload, _planning(flow, needs)))
     if not (needs.head or needs.protobuf):
         return Outgoing([(request, frozenset())], _UNPLANNED)
-    sending = await _planning(flow, needs)(await _readable_body(flow, needs), options)
-    if options is None:
-        flow.note(*sending.faults)
+    if (sending := course.sending) is None or options:
+        sending = await _planning(flow, needs)(await _readable_body(flow, needs), options)
+        flow.note(*() if options else sending.faults)
     return Outgoing([(request.in_form(form, needs.header_names), ranks) for form, ranks in sending.forms], sending)
 
 
@@ -98,7 +97,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
     if inbound.has_arrived and (holds_fields is False or not inbound.has_body):
         request.body = inbound.take()
         return None
-    is_multipart = request_bodies.media_type_of(content_type) == request_bodies.MULTIPART
+    is_multipart = media_type_of(content_type) == request_bodies.MULTIPART
     if holds_fields and is_multipart and _is_migrated_as_it_comes(flow, needs):
         return await inbound.stream()
     if holds_fields is None:

@@ -1,17 +1,15 @@
 """All that a tool's contracts decide. A call takes them once, so that a reload cannot change them under it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from proxy.settings import Settings, ToolSettings
 from shims.contracts.fields import QUERY
-from shims.contracts.lineage import Lineage
-from shims.http import requests
 from shims.http.bare import NO_VERSION
 from shims.http.documents import Reader, Source
 from shims.http.own_fields import stated_version
-from shims.http.requests import Needs
 from shims.http.results import name_in
+from shims.http.routing import Router
 from shims.json import Raw
 
 
@@ -20,7 +18,6 @@ class Terms:
     source: Source
     reader: Reader  # what this pod reads, unless a request says otherwise
     with_envelopes: "Terms | None" = None  # for a call that speaks of them, where ENVELOPE leaves that open
-    _needs: dict[tuple[Lineage | None, int, int], Needs] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tool: ToolSettings, pod: Settings) -> "Terms":
@@ -43,11 +40,9 @@ class Terms:
         operations = [operation for version in versions for operation in (version.own, *version.routes)]
         return any(each.was or any(c.path[0] == QUERY for c in each.request.changes) for each in operations)
 
-    def needs(self, lineage: Lineage | None, reader: Reader) -> Needs:
-        key = lineage, reader.rank, reader.version.rank
-        if key not in self._needs:
-            self._needs[key] = requests.needs_of(self.source, reader, lineage)
-        return self._needs[key]
+    @cached_property
+    def router(self) -> Router:
+        return Router(self.source)
 
     def version_stated_by(self, stated: Raw) -> str:
         """The version that a tool's own probe route names. Raises `ToolResponseError`."""

@@ -36,7 +36,7 @@ async def planned(flow: Flow, body: Stream, plan: Plan) -> tuple[list[tuple[Requ
         await upload.advance()
     form, ranks, sending = upload.chosen
     request = flow.request.in_form(
-        structs.replace(form, body=b""), flow.terms.needs(flow.lineage, flow.reader).header_names
+        structs.replace(form, body=b""), flow.terms.router.needs(flow.lineage, flow.reader).header_names
     )
     request.body = upload
     # Many servers take no upload of unknown length. So the length has room to spare, which line ends after the last
@@ -126,7 +126,10 @@ class _Upload:
         sending = await self._plan(came, Options(rank=rank, is_partial=is_partial))
         form, ranks = sending.preferred(self._flow.tool.accepted)
         if self.chosen is None:
-            if not sending.are_tried and self._flow.terms.needs(self._flow.lineage, self._flow.reader).may_be_refused:
+            if (
+                not sending.are_tried
+                and self._flow.terms.router.needs(self._flow.lineage, self._flow.reader).may_be_refused
+            ):
                 sending.are_tried = len(ranks) > 1  # a later field may tell the versions apart, so one is settled now
                 ranks = ranks.intersection(self._flow.tool.accepted) or ranks
             self.chosen, self.growth = (form, ranks, sending), len(form.body or came) - len(came)

@@ -41,13 +41,13 @@ class Share:
 
     budget: Budget
     takes_turns: bool = False  # at going past the budget. Tools do, since there may be any number of them
+    size: int = field(init=False)
     used: int = 0
     going_on: "AnswerHold | None" = None  # the answer that may go past the budget
     waiting: dict[asyncio.Future[None], "AnswerHold"] = field(default_factory=dict)
 
-    @property
-    def size(self) -> int:
-        return self.budget.max_total // 2
+    def __post_init__(self) -> None:
+        self.size = self.budget.max_total // 2
 
     @property
     def is_full(self) -> bool:
@@ -159,8 +159,7 @@ class AnswerHold(Hold):
     too_large, bad_encoding = Problem.ANSWER_TOO_LARGE, Problem.ANSWER_ENCODING
 
     def __init__(self, share: Share) -> None:
-        super().__init__(share.budget)
-        self._share = share
+        self.budget, self.size, self._share = share.budget, 0, share
 
     def grow(self, by: int) -> None:
         share, budget = self._share, self.budget

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from email.utils import mktime_tz, parsedate_tz
 
 from aiohttp import hdrs
-from aiohttp.http_writer import _serialize_headers
 from multidict import CIMultiDict, MultiMapping, istr
 
 from proxy.transport.bodies import ENCODINGS
@@ -64,13 +63,11 @@ def drop_body_headers(headers: Headers, *, keep_etag: bool = False) -> None:
 
 
 def head_of(first_line: str, headers: Headers) -> bytes:
-    if first_line.isascii() and "".join(headers.values()).isascii():
-        return _serialize_headers(first_line, headers)
-    # aiohttp reads a byte that is not UTF-8, as in a Latin-1 file name, but does not write it back.
-    lines = [first_line, *(f"{name}: {value}" for name, value in headers.items())]
-    if _CONTROL_CHARACTER.search("".join(lines)):
+    """aiohttp reads a byte that is not UTF-8, as in a Latin-1 file name, but its own writer would drop it."""
+    lines = [first_line, *map(": ".join, headers.items()), "", ""]
+    if not (text := "".join(lines)).isprintable() and _CONTROL_CHARACTER.search(text):
         raise ValueError("a header holds a control character")
-    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
+    return "\r\n".join(lines).encode(errors="surrogateescape")
 
 
 def reason_phrase(given: str) -> str:

@@ -5,7 +5,6 @@ import contextlib
 import os
 import ssl
 from collections import defaultdict
-from collections.abc import Iterator
 from ssl import SSLContext
 from typing import Self
 
@@ -155,7 +154,22 @@ class PinnedConnection(Sender):
 
     The first request of a loan may open the connection. If a later one would have to, it raises
     `Problem.CONNECTION_CHANGED` before any byte is written. Each answer must be read to its end, or it closes.
+    Its borrower gives it back, as by `with`.
     """
+
+    def __init__(self, idle_seconds: float | None, proxy_for: ProxyFor | None, free: list["PinnedConnection"]) -> None:
+        super().__init__(idle_seconds, proxy_for)
+        self._free = free
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.give_back()
+
+    def give_back(self) -> None:
+        self.unpin()
+        self._free.append(self)
 
     @property
     def number(self) -> int:
@@ -190,16 +204,10 @@ class Client(Sender):
         self._idle_seconds, self._proxy_for = idle_seconds, proxy_for
         self._to_lend: defaultdict[str, list[PinnedConnection]] = defaultdict(list)
 
-    @contextlib.contextmanager
-    def pinned(self, owner: str) -> Iterator[PinnedConnection]:
+    def pinned(self, owner: str) -> PinnedConnection:
         """Lends one of `owner`'s connections to one call."""
         free = self._to_lend[owner]
-        connection = free.pop() if free else PinnedConnection(self._idle_seconds, self._proxy_for)
-        try:
-            yield connection
-        finally:
-            connection.unpin()
-            free.append(connection)
+        return free.pop() if free else PinnedConnection(self._idle_seconds, self._proxy_for, free)
 
     async def open_tunnel(self, url: URL, passed: tuple[str, ...]) -> tunnel.End:
         """To the URL's host and port, with no TLS. `passed` is the caller's `Via`. Its receiver closes it."""

@@ -65,6 +65,11 @@ class Lineage:
         return self.reads_results or self.error.reads_body
 
     @functools.cached_property
+    def converts_answers(self) -> bool:
+        """Whether the contract's own code may have to run on one."""
+        return self.result.runs_code or self.error.runs_code
+
+    @functools.cached_property
     def header_names(self) -> frozenset[str]:
         """Those of a request that it reads or writes."""
         paths = [path for change in self.request.changes for path in change.paths]
@@ -115,9 +120,23 @@ class Lineages:
 
     def follow(self, call: Fields, start: int) -> Lineage:
         """`call` is of the version `start`. It needs its target, its query if that is read, and a tool's arguments."""
-        is_of_a_tool, versions = isinstance(call.target, str), self.contract.versions
-        if call.target is None or not (self.has_routes or is_of_a_tool):
+        if call.target is None or not (self.has_routes or isinstance(call.target, str)):
             return self.of_any_call
+        steps = self._walk(call, start)[0]
+        return self.by_steps(steps, is_of_a_tool=True) if isinstance(call.target, str) else self.by_steps(steps)
+
+    def depends_on_query(self, target: Target, start: int) -> bool:
+        """Whether a call could, in some version, match a route that names a parameter."""
+        if not self.reads_queries:
+            return False
+        passed = self._walk(Fields({QUERY: Raw(b"{}")}, (QUERY,), target), start)[1]
+        with_queries = (pattern for _, pattern in self.contract.patterns if pattern.query)
+        return any(pattern.has_path(each) for pattern in with_queries for each in passed if isinstance(each, Target))
+
+    def _walk(self, call: Fields, start: int) -> tuple[tuple[Step | None, ...], list[Target | str]]:
+        """What the call meets in each version, and where it goes there."""
+        assert call.target is not None
+        is_of_a_tool, versions = isinstance(call.target, str), self.contract.versions
         steps: list[Step | None] = [None] * len(versions)
         walk = _ToolWalk if is_of_a_tool else _RouteWalk
         looks_inside = is_of_a_tool or self.reads_queries
@@ -134,7 +153,7 @@ class Lineages:
                 break
         if versions[2:] and sum(step.relocates for step in steps if step) > 1:
             steps = [step and step._replace(first_alike=targets.index(targets[at])) for at, step in enumerate(steps)]
-        return self.by_steps(tuple(steps), is_of_a_tool=True) if is_of_a_tool else self.by_steps(tuple(steps))
+        return tuple(steps), targets
 
     def examples(self) -> Iterator[tuple[Pattern | None, Lineage]]:
         """For a call that matches no route, and for one of each route, with each method that may tell routes apart."""

@@ -99,6 +99,14 @@ class Contract:
         keys += [(rank - 1, route.was) for rank, route in routes if route.was]
         return [(rank, key) for rank, key in dict.fromkeys(keys) if isinstance(key, Pattern)]
 
+    @cached_property
+    def words(self) -> frozenset[str] | None:
+        """The segments that its routes spell out. None if one has a `~`, or text beside a place as in `{id}.json`."""
+        segments = [segment for _, pattern in self.patterns for segment in pattern.segments]
+        if any(len(segment) > 1 or "~" in str(segment[0]) for segment in segments):
+            return None
+        return frozenset(part for [part] in segments if isinstance(part, str))
+
     def find(self, name: str) -> Version | None:
         return self._by_name.get(name.strip())
 

@@ -14,7 +14,7 @@ _ROUTE = re.compile(r"(?:([A-Za-z]+)\s+)?(/[^\s?#]*)(?:\?([^\s#]+))?")
 _NAME = r"[^\W\d][\w.-]*?"
 _PLACE = re.compile(rf"(\{{{_NAME}\}}|\*)")
 _REST = re.compile(rf"\{{({_NAME})\.\.\.\}}")
-_DOTS = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")  # some servers decode a segment, and then split it at these too
+_DOTS = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;?#]|$)")  # some servers decode a segment, and then split it at these too
 _IN_A_SEGMENT = "!$&'()*+,;=:@"  # what RFC 3986 section 3.3 allows there, beside the unreserved characters
 
 Query = Mapping[str, list[str]]  # decoded
@@ -104,8 +104,10 @@ class Pattern:
         return found
 
     def matches(self, target: Target, query: Query) -> bool:
-        if self.query:
-            return self.match(target, query) is not None
+        return self.match(target, query) is not None if self.query else self.has_path(target)
+
+    def has_path(self, target: Target) -> bool:
+        """Whether its method and its path match, whatever the query."""
         return self._takes(target.method) and self._regex.fullmatch(target.path) is not None
 
     def moved(self, to: "Pattern", target: Target, query: Query) -> tuple[Target, dict[str, str]] | None:
@@ -182,6 +184,11 @@ class RouteIndex:
         return sorted({place for place, pattern in candidates if pattern.matches(target, query)}) if candidates else []
 
 
+def has_dot_segment(path: str) -> bool:
+    """Even one that a server finds only by decoding twice."""
+    return ("." in path or "%" in path) and bool(_DOTS.search(_decoded(_decoded(path))))
+
+
 def _segment(text: str) -> Segment:
     pieces = [piece for piece in _PLACE.split(text) if piece]
     parts = tuple(Place(piece.strip("{*}")) if _PLACE.fullmatch(piece) else _decoded(piece) for piece in pieces)
@@ -252,7 +259,7 @@ def _as_rest(value: Found, to: Pattern) -> str:
 
 
 def _without_dots(encoded: str, to: Pattern) -> str:
-    if _DOTS.search(_decoded(_decoded(encoded))):
+    if has_dot_segment(encoded):
         raise LostError(f"a value would make a dot segment in {to}")
     return encoded
 

@@ -13,7 +13,16 @@ from shims.encoding import CHARSET
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import checking, reading, results, streams
 from shims.http.documents import Document, Payload, Reader, Source, Translation, dropped
-from shims.http.formats import FORMATS, JSON, TEXT, Format, format_of, format_that_opens, has_unread_fields
+from shims.http.formats import (
+    FORMATS,
+    JSON,
+    TEXT,
+    Format,
+    format_of,
+    format_that_opens,
+    has_unread_fields,
+    media_type_of,
+)
 from shims.http.streams import EVENTS, Framing
 from shims.json import JsonError, flaws
 from shims.json.editing import closed
@@ -22,13 +31,12 @@ from shims.json.paths import RESULT, up_to_last_key
 NO_VERSION = "none"
 
 _HTML = "text/html"  # PHP calls any answer that, unless it is told otherwise
-_LIMITS = (ToolReason.TOO_LARGE, ToolReason.TOO_DEEP)
 _ESCAPED_LETTER = re.compile(rb"\\u00(?:[4-7]|3[0-9]|2[0dDeE])|_x[0-9A-Fa-f]{4}")
 
 
 def is_asked(head: Payload, source: Source, reader: Reader) -> bool:
     """Whether anything is asked of an answer, by its route, status and media type. It needs none of its data."""
-    media_type, is_versioned = _media_type(head), _is_versioned(head, source)
+    media_type, is_versioned = media_type_of(head.content_type), _is_versioned(head, source)
     if not (is_versioned or source.format or len(reader.accepts) < len(FORMATS)) or (head.failed and not is_versioned):
         return False
     row = reading.declared_format(head.content_type, source)
@@ -49,7 +57,7 @@ def fault_if_unread(head: Payload, source: Source) -> Fault | None:
         return None
     if has_unread_fields(head.content_type) and lineage.reads_results:
         return Fault(ToolReason.UNKNOWN_FORMAT, "it was relayed, since no contract can change its media type")
-    if _media_type(head) == _HTML and lineage.result.has_schemas:  # a login page, say
+    if media_type_of(head.content_type) == _HTML and lineage.result.has_schemas:  # a login page, say
         return Fault(ToolReason.UNKNOWN_FORMAT, "it was relayed, though it is HTML and its route has a schema")
     return None
 
@@ -57,7 +65,7 @@ def fault_if_unread(head: Payload, source: Source) -> Fault | None:
 def framing_of(head: Payload, source: Source, reader: Reader) -> Framing | None:
     """How to cut an answer that may be a stream of values, and can be translated as it comes."""
     row = reading.declared_format(head.content_type, source)
-    if head.failed or _media_type(head) == EVENTS:
+    if head.failed or media_type_of(head.content_type) == EVENTS:
         return None if head.failed else sse.Splitter()
     if row and row.is_by_line:
         return streams.Lines()
@@ -75,7 +83,10 @@ def must_parse(head: Payload, source: Source, reader: Reader) -> bool:
 
 def may_be_anything(head: Payload, source: Source) -> bool:
     """Whether its media type promises no JSON or XML, so that it is no fault if it holds none."""
-    return _media_type(head) == EVENTS or reading.declared_format(head.content_type, source) in (TEXT, None)
+    return media_type_of(head.content_type) == EVENTS or reading.declared_format(head.content_type, source) in (
+        TEXT,
+        None,
+    )
 
 
 def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
@@ -83,8 +94,9 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
     if not payload.data or payload.data.isspace():
         return _as_it_came(payload)
     row = reading.declared_format(payload.content_type, source, payload.data)
-    if _media_type(payload) == EVENTS or (row and row.is_by_line):
-        framing = sse.Splitter() if _media_type(payload) == EVENTS else streams.Lines()
+    has_events = media_type_of(payload.content_type) == EVENTS
+    if has_events or (row and row.is_by_line):
+        framing = sse.Splitter() if has_events else streams.Lines()
         return translate_frames(streams.frames_in(reading.as_utf8(payload, []).data, framing), payload, source, reader)
     if row is None or row is TEXT:
         row = _format_by_content(payload, is_undeclared=not payload.content_type) if source.format != "text" else None
@@ -94,7 +106,7 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
         return _translated(payload, row, source, reader)
     except (ToolResponseError, JsonError) as error:
         failure = reading.as_response_error(error) if isinstance(error, JsonError) else error
-        is_untouched = failure.fault.reason in _LIMITS and _names_no_change(payload, row, source, reader)
+        is_untouched = failure.fault.reason in reading.LIMITS and _names_no_change(payload, row, source, reader)
         if payload.failed or is_untouched:  # the tool's own error says more than ours would
             return _as_it_came(payload)
         raise failure from None
@@ -102,7 +114,7 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
 
 def translate_frames(frames: list[bytes], head: Payload, source: Source, reader: Reader) -> Translation:
     """Some frames of a stream. Each value is a `result` of its own."""
-    with_value = streams.with_data if _media_type(head) == EVENTS else streams.with_value
+    with_value = streams.with_data if media_type_of(head.content_type) == EVENTS else streams.with_value
     is_lenient, row = may_be_anything(head, source), reading.declared_format(head.content_type, source)
     reader, done = replace(reader, accepts=frozenset(FORMATS)), list[Translation]()
 
@@ -137,7 +149,7 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
         document = reading.read_value(labelled, source, scope, faults)
     except (ToolResponseError, JsonError) as error:
         failure = reading.as_response_error(error) if isinstance(error, JsonError) else error
-        if must_parse(payload, source, reader) or failure.fault.reason in _LIMITS or written.is_binary:
+        if must_parse(payload, source, reader) or failure.fault.reason in reading.LIMITS or written.is_binary:
             raise failure from None
         is_cut = (
             payload.data.lstrip().startswith(b"{") and not payload.content_type and streams.may_be_json(payload.data)
@@ -265,10 +277,6 @@ def _in_utf8(content_type: str) -> str:
     return CHARSET.sub(
         lambda charset: charset[0] if "utf-8" in charset[2].lower() else f"{charset[1]}utf-8", content_type
     )
-
-
-def _media_type(payload: Payload) -> str:
-    return payload.content_type.partition(";")[0].strip().lower()
 
 
 def _as_it_came(payload: Payload, *faults: Fault) -> Translation:

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from shims.faults import Fault, ToolReason, ToolResponseError
+from shims.faults import Fault, ToolResponseError
 from shims.http import reading, results, streams
 from shims.http.documents import Payload, Reader, Source
 from shims.http.formats import FORMATS, JSON, Format
 from shims.json import JsonError, Raw, exact, flaws
 from shims.json.editing import closed
 from shims.json.paths import RESULT
-
-_LIMITS = (ToolReason.TOO_LARGE, ToolReason.TOO_DEEP)
 
 
 def fault_in(payload: Payload, row: Format) -> Fault | None:
@@ -25,7 +23,7 @@ def fault_in(payload: Payload, row: Format) -> Fault | None:
             xml_parsing.check(data)
     except (ToolResponseError, JsonError) as error:
         fault = (reading.as_response_error(error) if isinstance(error, JsonError) else error).fault
-        return None if fault.reason in _LIMITS else fault
+        return None if fault.reason in reading.LIMITS else fault
     return None
 
 

@@ -24,12 +24,14 @@ _ENVELOPE_FIELDS = 1000
 def is_quick(payload: Payload, source: Source, reader: Reader) -> bool:
     """If it finds the payload sound it marks it so, which spares the translation that check."""
     lineage, size = source.lineage(payload.way.steps), len(payload.data)
-    chains = [lineage.result, lineage.error] if lineage else []
-    chains += [source.envelopes.result] if source.envelopes.is_extended and source.framing != "none" else []
-    if payload.later_pages or any(chain.runs_code for chain in chains):
+    is_extended = source.envelopes.is_extended and source.framing != "none"
+    runs_code = (lineage and lineage.converts_answers) or (is_extended and source.envelopes.result.runs_code)
+    if runs_code or payload.later_pages:
         return False
     if size < SMALL_BYTES:
         return True
+    chains = [lineage.result, lineage.error] if lineage else []
+    chains += [source.envelopes.result] if is_extended else []
     is_edited = any(chain.reads_body for chain in chains) or bool(lineage and (lineage.links or lineage.pages))
     if size > (EDITED_JSON_BYTES if is_edited else PASSED_JSON_BYTES) or not _stays_json(source, reader):
         return False

@@ -26,6 +26,7 @@ from shims.json import JsonError, RepeatedKeyError, TooDeepError, TooWideError, 
 from shims.json.editing import NULL
 from shims.json.paths import RESULT
 
+LIMITS = (ToolReason.TOO_LARGE, ToolReason.TOO_DEEP)  # the sidecar's own, which say nothing against the tool
 MAX_ENCODINGS = 3  # JSON strings around an envelope
 
 _LOOKS_LIKE_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{<]|\xff\xfe|\xfe\xff")

@@ -17,6 +17,7 @@ from shims.http.formats import (
     format_that_opens,
     has_unread_fields,
     json,
+    media_type_of,
     xml_writing,
 )
 from shims.http.forms import FORM
@@ -39,10 +40,6 @@ class Body:
     is_by_line: bool = False  # `value` is the array of its lines
     faults: list[Fault] = field(default_factory=list)
     losses: Losses = field(default_factory=set)  # what is in its bytes, and not in `value`
-
-
-def media_type_of(content_type: str) -> str:
-    return content_type.partition(";")[0].strip().lower()
 
 
 def holds_fields(content_type: str) -> bool | None:

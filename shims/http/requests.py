@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
 from shims.contracts.changes import Change, Fixed, Move
-from shims.contracts.fields import HEADER, INPUT, QUERY, Fields, Node, Target
+from shims.contracts.fields import HEADER, INPUT, QUERY, TARGET, Fields, Node, Target
 from shims.contracts.lineage import Lineage
 from shims.contracts.migration import Losses, Rules
 from shims.contracts.planning import Form, Plan
@@ -49,6 +49,7 @@ class Needs(Struct, frozen=True):
     protobuf: bool = False  # only a body in protobuf, since the tool reads another message
     header_names: frozenset[str] = frozenset()
     runs_code: bool = False
+    is_only_moved: bool = False  # its forms differ in nothing but their method and path
     may_be_refused: bool = False  # so its body is worth holding
 
 
@@ -100,12 +101,14 @@ def needs_of(source: Source, reader: Reader, lineage: Lineage | None) -> Needs:
     may_lose_it = bool(lineage and lineage.may_lose_its_body) and any(isinstance(each, Move) for each in changes)
     has_schemas = any(each.request.has_schemas for each, _, _ in legs)
     body = bool(source.input_format) or has_schemas or may_lose_it or any(path[0] == INPUT for path in touched)
+    protobuf = any(_has_another_message(each.request, start, writer) for each, start, writer in legs)
     return Needs(
         head=bool(touched) or body,
         body=body,
-        protobuf=any(_has_another_message(each.request, start, writer) for each, start, writer in legs),
+        protobuf=protobuf,
         header_names=frozenset(name for each, _, _ in legs for name in each.header_names),
         runs_code=any(each.request.runs_code for each, _, _ in legs),
+        is_only_moved=set(touched) == {(TARGET,)} and not (body or protobuf),
         may_be_refused=bool(
             lineage and source.writer is None and touched and (lineage.contract.refusals or lineage.pages)
         ),

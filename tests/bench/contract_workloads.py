@@ -119,6 +119,6 @@ WORKLOADS = [
     _by_shape("four changes by shape, 100 KB", 1.5, 100_000),
     _nested("with a nested rename, stated, 1 KB", 1.5, NESTED, {"X-Version": "new"}),
     _nested("with a nested rename, by shape, 1 KB", 1.7, NESTED, {}),
-    _nested("the same, on one of 100 moved routes", 1.7, ROUTES, {}, "/v1/57/a"),
+    _nested("the same, on one of 100 moved routes", 1.7, ROUTES, {}, "/v1/57/{call}"),
     _elements("XML elements to JSON, 100 KB", 1.0, 100_000),
 ]

@@ -1,6 +1,7 @@
 """CPU, throughput and latency of each contender, in alternating rounds so that all meet the same machine."""
 
 import asyncio
+import itertools
 import statistics
 import time
 from collections import defaultdict
@@ -11,6 +12,7 @@ from tests.bench.contenders import KEY, OURS
 from tests.bench.workload import NAME_HEADER
 
 HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
+_CALLS = itertools.count()
 
 
 async def _load(client, contender, work, callers, seconds):
@@ -22,7 +24,8 @@ async def _load(client, contender, work, callers, seconds):
     async def caller(number):
         await asyncio.sleep(number * 0.0004)  # so that streams do not tick together
         while (started := time.perf_counter()) < deadline:
-            async with client.post(f"http://{contender.address}{work.path}", data=work.request) as response:
+            path = work.path.format(call=next(_CALLS))
+            async with client.post(f"http://{contender.address}{path}", data=work.request) as response:
                 body = await response.read()
             latencies.append(time.perf_counter() - started)
             assert response.status == 200, f"{contender.name}, {work.name}: HTTP {response.status} {body[:300]}"

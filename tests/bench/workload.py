@@ -27,7 +27,7 @@ class Rival:
 class Workload:
     name: str
     target: float | None  # the sidecar's CPU over the bare relay's
-    path: str
+    path: str  # `{call}` in it is a new id each time
     request: bytes
     answer: bytes | Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]  # the upstream's JSON, or its handler
     is_right: Callable[[bytes], bool]

@@ -19,7 +19,7 @@ from proxy.tool_hop.terms import Terms
 from proxy.tool_hop.tool import Tool
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http.documents import Payload, Reader, Source
-from shims.http.requests import Request, lineage_of
+from shims.http.requests import Request
 
 
 def owners(settings: Settings) -> list[ToolSettings]:
@@ -123,7 +123,7 @@ def _sample_call(tool: ToolSettings, terms: Terms) -> Iterator[Trial]:
     body = os.fsencode(tool.sample_input or "")
     content_type = "" if not body else "application/xml" if body.startswith(b"<") else "application/json"
     call = Request(method or ("POST" if body else "GET"), path, query, (), body, content_type)
-    needs = terms.needs(lineage_of(terms.source, terms.reader, call.method, path, query), terms.reader)
+    needs = terms.router.course(terms.reader, call.method, path, query).needs
     if needs.head or needs.protobuf:
         yield try_input(tool.name, call, terms.source, terms.reader)
 

@@ -80,9 +80,13 @@ _UNREAD = re.compile(r"\s*(?:multipart/related|[\w.+/-]*[/+.-](?:yaml|msgpack|cb
 _FIRST_CHARACTER = re.compile(rb"\s*+(.?)", re.DOTALL)
 
 
+def media_type_of(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
 @lru_cache(64)
 def format_of(content_type: str, *, suffixes: bool = True) -> Format | None:
-    media_type = content_type.partition(";")[0].strip().lower()
+    media_type = media_type_of(content_type)
     if media_type in _BY_MEDIA_TYPE or not suffixes or media_type.startswith(_FOR_PEOPLE):
         return _BY_MEDIA_TYPE.get(media_type)
     return next((row for row in FORMATS.values() if row.suffix and media_type.endswith(row.suffix)), None)

@@ -49,6 +49,7 @@ class Shapes:
         self._new_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
         self._learned_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
         self.drift: list[Drift] = []
+        self.calm = 0  # answers since one deviated, or was among its route's first
 
     def learn(self, method: str, segments: Sequence[str], values: Sequence[Any], is_untyped: bool) -> list[Drift]:
         """Takes in one answer, and returns the drift that it is the first to confirm. JSON Lines has several values."""
@@ -62,6 +63,7 @@ class Shapes:
             route.outer_paths = frozenset(place.path for place in route.before.tree() if 1 < len(place.path) <= 4)
             self._look_for_ids(key, route)
         route.calm = 0 if visit.deviations else route.calm + 1
+        self.calm = 0 if visit.deviations or route.before.seen <= LEARNED_FROM else self.calm + 1
         if route.calm >= WINDOW:  # otherwise they may be the new version's
             for place in visit.newcomers:
                 place.is_newcomer = False

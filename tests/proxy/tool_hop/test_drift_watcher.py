@@ -7,7 +7,7 @@ import pytest
 from proxy.settings.loading import load
 from proxy.telemetry.logs import Log
 from proxy.telemetry.metrics import Metrics, ToolSeries
-from proxy.tool_hop.drift import ANSWERS_A_SECOND, MAX_WATCHED_BYTES, Allowance, Watcher
+from proxy.tool_hop.drift import ANSWERS_A_SECOND, BURST, CALM_BURST, CALM_FROM, MAX_WATCHED_BYTES, Allowance, Watcher
 
 REPLICA = {"upstream": "10.0.0.7:80", "replica": "canary"}
 
@@ -18,7 +18,7 @@ def sampled(allowance, a_second, start, seconds):
 
 @pytest.mark.parametrize(("a_second", "least", "most"), [(5, 5, 5), (100, 100, 100), (300, 99, 101), (5000, 19, 21)])
 def test_up_to_a_hundred_a_second_are_all_taken_and_a_busy_tool_pays_for_fewer(a_second, least, most):
-    allowance = Allowance(ANSWERS_A_SECOND, 2 * ANSWERS_A_SECOND)
+    allowance = Allowance(ANSWERS_A_SECOND, BURST)
     sampled(allowance, a_second, 1000, 5)
     assert least <= sampled(allowance, a_second, 1005, 5) <= most
     sampled(allowance, 100, 1010, 1)
@@ -53,6 +53,16 @@ def change(watcher, path, old, new):
 def test_every_kind_of_drift_has_a_series_from_the_start(metrics):
     watcher_of(metrics)
     assert [counted(metrics, kind) for kind in ("missing", "retyped", "status", "list")] == [0] * 4
+
+
+def test_a_calm_tool_pays_for_less_of_a_burst_until_one_answer_deviates(metrics, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 1000)
+    watcher = watcher_of(metrics)
+    for _ in range(50 + CALM_FROM):
+        watcher.learn("GET", "/a", [{"a": 1}], False, REPLICA)
+    assert sum(watcher.wants(100) for _ in range(1000)) == CALM_BURST
+    watcher.learn("GET", "/a", [{"b": 1}], False, REPLICA)
+    assert BURST - CALM_BURST - 5 <= sum(watcher.wants(100) for _ in range(1000)) <= BURST
 
 
 def test_large_answers_use_up_only_their_own_allowance(metrics):

@@ -21,7 +21,8 @@ from proxy.transport.headers import Headers, drop_body_headers, end_to_end
 from shims.contracts.entries import TOKEN
 from shims.contracts.file import blame
 from shims.encoding import CHARSET, text_of
-from shims.http.request_bodies import MULTIPART, media_type_of
+from shims.http.formats import media_type_of
+from shims.http.request_bodies import MULTIPART
 
 _IN_A_URL = "".join(map(chr, range(0x21, 0x7F)))  # anything else is encoded, as a client would have
 _NO_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the other lone surrogates stand for bytes

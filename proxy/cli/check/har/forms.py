@@ -1,10 +1,8 @@
 """What a recorded call becomes in each version. Nothing is sent."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
 
 from msgspec import structs
 
@@ -19,7 +17,7 @@ from shims.contracts import engine
 from shims.contracts.chain import Chain
 from shims.contracts.changes import Move
 from shims.contracts.fields import HEADER, INPUT, QUERY, Fields, Target
-from shims.contracts.routes import Pattern
+from shims.contracts.routes import Pattern, has_dot_segment
 from shims.faults import ToolResponseError
 from shims.http import forms, request_bodies, requests
 from shims.http.documents import Payload, Scope, WayBack
@@ -27,8 +25,6 @@ from shims.http.requests import Options, Request
 from shims.json import JsonError, Raw, exact
 from shims.json.editing import closed
 from shims.json.paths import Path
-
-_DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +45,7 @@ class Forms:
         self.lineage = requests.lineage_of(self._source, self._reader, request.method, request.rest, request.query)
         self._steps = self.lineage.steps if self.lineage else None
         names = self.lineage.header_names if self.lineage else frozenset()
-        needs = flow.terms.needs(self.lineage, self._reader)
+        needs = flow.terms.router.needs(self.lineage, self._reader)
         self._given = outgoing.as_given(request, structs.replace(needs, header_names=needs.header_names | names), body)
         self._by_rank: dict[int, Request] = {}
         self._problems: dict[int, str] = {}
@@ -73,9 +69,9 @@ class Forms:
         """Why the sidecar would not send the call, or not to a replica of some version."""
         try:
             self._flow.allow(self._flow.tool.methods)
-            if _DOT_SEGMENT.search(unquote(unquote(self._given.path))):
+            if has_dot_segment(self._given.path):
                 yield Finding(Kind.NOT_SENDABLE, "the path has a dot segment")
-            needs = self._flow.terms.needs(self.lineage, self._reader)
+            needs = self._flow.terms.router.needs(self.lineage, self._reader)
             if not (needs.head or needs.protobuf):
                 return
             served = {rank for _, ranks in self._planned(Options(), self._source.writer).forms for rank in ranks}
