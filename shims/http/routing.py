@@ -16,10 +16,9 @@ from shims.http.documents import Reader, Source
 from shims.http.requests import Needs, Request, Sending
 
 REMEMBERED_PATHS = 512
+MAX_PATH_CHARACTERS = 300  # of one that is remembered
 
-_PLAIN_PATH = re.compile(r"[^{}~]{0,300}")
 _PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)  # it is written alike wherever in a path it goes
-_STAND_IN = re.compile(r"~([0-9]+)~")  # for an id. No move encodes these characters
 
 
 class Course(Struct, frozen=True):
@@ -36,7 +35,7 @@ class Router:
 
     def course(self, reader: Reader, method: str, path: str, query: str) -> Course:
         lineages, found = self._lineages, None
-        if lineages and lineages.has_routes and _PLAIN_PATH.fullmatch(path):
+        if lineages and lineages.has_routes and len(path) <= MAX_PATH_CHARACTERS and "~" not in path:
             outline, ids = _without_ids(path, lineages.contract.words)
             found = self._remembered(reader, method, outline)
         if found is None:
@@ -44,7 +43,7 @@ class Router:
             return Course(lineage, self.needs(lineage, reader))
         if (sending := found.sending) is None:
             return found
-        filled = [(Request(form.method, form.path.format(*ids), query), ranks) for form, ranks in sending.forms]
+        filled = [(Request(form.method, _with_ids(form.path, ids), query), ranks) for form, ranks in sending.forms]
         return Course(found.lineage, found.needs, structs.replace(sending, forms=filled))
 
     def needs(self, lineage: Lineage | None, reader: Reader) -> Needs:
@@ -66,12 +65,14 @@ class Router:
             sending = requests.plan(Request(method, outline), self._source, reader, lineage.steps)
         except ToolResponseError:  # planning the call itself will say why
             return Course(lineage, needs)
-        sending.forms = [(Request(form.method, _STAND_IN.sub(r"{\1}", form.path)), at) for form, at in sending.forms]
         return Course(lineage, needs, sending)
 
 
 def _without_ids(path: str, words: frozenset[str] | None) -> tuple[str, list[str]]:
-    """The path with `~0~`, `~1~` and so on for the segments that no pattern spells out, and those segments."""
+    """The path with `~0~`, `~1~` and so on for the segments that no pattern spells out, and those segments.
+
+    No move encodes such a stand-in.
+    """
     if words is None:
         return path, []
     segments, ids = path.split("/"), list[str]()
@@ -81,3 +82,9 @@ def _without_ids(path: str, words: frozenset[str] | None) -> tuple[str, list[str
                 ids.append(segment)
             segments[place] = f"~{ids.index(segment)}~"
     return "/".join(segments), ids
+
+
+def _with_ids(outline: str, ids: list[str]) -> str:
+    for number, text in enumerate(ids):
+        outline = outline.replace(f"~{number}~", text)
+    return outline
