@@ -50,7 +50,7 @@ async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False
     transport, sending = flow.tool.transport, call.sending
     forms = call.forms
     if len(forms) > 1:  # the one that was last accepted goes first
-        forms = sorted(forms, key=lambda form: form[1].isdisjoint(flow.tool.accepted))
+        forms = sorted(forms, key=lambda form: form[1].isdisjoint(flow.tool.preference.ranks))
     if not (sending.are_tried and isinstance(transport, Service)):
         return await _answer(flow, forms[0][0], _way_back(flow, call, () if call.forms[1:] else forms[0][1]), None)
     connection = flow.connection = flow.connection or transport.client.pinned(flow.tool.name)
@@ -65,12 +65,11 @@ async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False
         is_misread = request.method == "GET" and output.possible is not None and ranks.isdisjoint(output.possible)
         is_misread |= is_a_later_page and request.method == "GET" and output.status in _UNKNOWN_PARAMETER
         if not (output.is_refusal or is_misread):
-            if output.status < 500:  # that may be a balancer's own answer
-                flow.tool.accepted = ranks.intersection(flow.tool.accepted) or ranks
+            flow.tool.preference.note_answer(ranks, output.status)
             return output
-        if not isinstance(request.body, bytes | None):  # it has gone, and cannot be sent again
-            flow.tool.accepted = frozenset().union(*(others for _, others in forms)) - ranks
-            return output
+        if flow.lineage and not isinstance(request.body, bytes | None):  # it has gone, and cannot be sent again
+            flow.tool.preference.note_only_try(ranks, flow.lineage, flow.reader.rank)
+            return await incoming.as_last_answer(flow, output)
         if output.unread is None and (output.is_refusal or output.failure) and _says_more(output, refusal):
             refusal, held = output, flow.hold.size
         else:
@@ -155,7 +154,7 @@ async def _with_every_page(flow: Flow, output: Output, pages: Collector) -> Outp
     """For a reader who knows of no pages. The first answer's headers stand for the whole list."""
     first = output
     while output.page and (following := pages.add(output.as_payload(flow.terms, output.way), output.page)) is not None:
-        flow.tool.accepted = output.page.possible  # the next page is most likely to come from such a replica too
+        flow.tool.preference.ranks = frozenset(output.page.possible)  # the next page is likely to be of one too
         output = await _accepted(flow, await outgoing.planned(flow, Options(page=following)), is_a_later_page=True)
     if output.page is None:
         status = output.status if output.status >= 500 or output.status == 429 else 502

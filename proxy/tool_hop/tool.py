@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TypeVar
 
 from proxy.resources import Resources
@@ -14,6 +14,7 @@ from proxy.tool_hop.service import Service
 from proxy.tool_hop.terms import Terms
 from proxy.transport.budget import Share
 from proxy.transport.outbound import Client
+from shims.contracts.fleet import Preference
 from shims.faults import ToolReason, ToolResponseError
 from shims.http.effort import SMALL_BYTES
 
@@ -34,7 +35,7 @@ class Tool:
         self.watcher = Watcher(self.name, self.series, self.log, is_mcp) if resources.settings.watch_shapes else None
         self.only_relays = settings.envelope == "passthrough" or settings.mode == "observe"
         self.last_seen: tuple[str, str] | None = None  # format and version
-        self.accepted: Collection[int] = ()  # the versions of the form that a replica last took
+        self.preference = Preference()
         self._is_skewed = False
         self.transport: Service | Script | None = None
         self.methods = settings.methods
@@ -49,7 +50,7 @@ class Tool:
 
     def put_in_force(self, terms: Terms) -> None:
         """What was learned under another contract does not hold under this one."""
-        self.terms, self.accepted = terms, ()
+        self.terms, self.preference = terms, Preference()
         if self.watcher:
             self.watcher.reset()
 

@@ -44,7 +44,7 @@ async def planned(flow: Flow, body: Stream, plan: Plan) -> tuple[list[tuple[Requ
     if flow.request.length:
         upload.left = flow.request.length + upload.growth + ROOM_BYTES
         request.headers["Content-Length"] = str(upload.left)
-    return [(request, ranks)], structs.replace(sending, are_tried=False)
+    return [(request, ranks)], sending
 
 
 class _Upload:
@@ -124,14 +124,14 @@ class _Upload:
         if self.chosen and self.chosen[2].are_tried:  # the rest has to be in the version that the start was in
             rank = min(self.chosen[1], key=lambda each: abs(each - self._flow.reader.rank), default=None)
         sending = await self._plan(came, Options(rank=rank, is_partial=is_partial))
-        form, ranks = sending.preferred(self._flow.tool.accepted)
+        form, ranks = sending.preferred(self._flow.tool.preference.ranks)
         if self.chosen is None:
             if (
                 not sending.are_tried
                 and self._flow.terms.router.needs(self._flow.lineage, self._flow.reader).may_be_refused
             ):
                 sending.are_tried = len(ranks) > 1  # a later field may tell the versions apart, so one is settled now
-                ranks = ranks.intersection(self._flow.tool.accepted) or ranks
+                ranks = ranks.intersection(self._flow.tool.preference.ranks) or ranks
             self.chosen, self.growth = (form, ranks, sending), len(form.body or came) - len(came)
         parts = self._multipart.parts_in(form.body or came, self._content_type)
         added = self._multipart.added_to(self._sent, parts)

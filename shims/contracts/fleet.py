@@ -5,8 +5,8 @@ from itertools import combinations, count, islice
 
 from msgspec import Struct
 
-from shims.contracts.changes import Cast, Change, MapValues, Move, Presence, Rename, Scale, is_visible
-from shims.contracts.fields import HEADER
+from shims.contracts.changes import Cast, Change, MapValues, Move, Presence, Rename, Scale, Split, is_visible
+from shims.contracts.fields import HEADER, QUERY
 from shims.contracts.lineage import Lineage, Lineages, Step
 from shims.contracts.model import Contract
 from shims.contracts.planning import Form, Plan
@@ -31,6 +31,32 @@ class Choice(Struct, frozen=True):
     forms: list[tuple[Form, frozenset[int]]]
     are_tried: bool = False
     has_lost_forms: bool = False
+
+
+class Preference:
+    """The versions whose form of a call goes first. With none, that is the reader's."""
+
+    def __init__(self) -> None:
+        self.ranks = frozenset[int]()
+        self._errors = self._refusals = 0  # each in a row
+
+    def note_answer(self, ranks: frozenset[int], status: int) -> None:
+        """For a form that was not refused."""
+        if status >= 500:  # that may be a balancer's own answer
+            return
+        self._errors, self._refusals = self._errors + 1 if status >= 400 else 0, 0
+        # A 4xx may be a refusal that the contract does not list. So the 2nd, 4th, 8th and so on raise a doubt.
+        is_in_doubt = self._errors > 1 and self._errors.bit_count() == 1
+        self.ranks = frozenset() if is_in_doubt else ranks & self.ranks or ranks
+
+    def note_only_try(self, ranks: frozenset[int], lineage: Lineage, reader: int) -> None:
+        """For a form that was refused, where the call cannot be sent again.
+
+        The reader's own is given up only the second time, or each change of form could meet a balancer's next turn.
+        """
+        self._refusals = self._refusals + 1 if reader in ranks else 0
+        if self._refusals != 1:
+            self.ranks = frozenset(lineage.ranks) - ranks
 
 
 def choose(plan: Plan, writer: int | None) -> Choice:
@@ -151,6 +177,8 @@ def _is_noticed(change: Change, lineage: Lineage, older: int, rank: int) -> bool
     stated = lineage.request.parts[rank].changes
     change = next((each for each in stated if each.label == change.label), change)
     if any(path[0] == HEADER for path in change.paths):
+        return False
+    if isinstance(change, Split) and change.path[0] == QUERY:  # `a,b` passes for one item, and of two one is taken
         return False
     if isinstance(change, Presence):
         return not change.adds

@@ -241,9 +241,9 @@ def _filled(segment: Segment, found: Mapping[str, Found], to: Pattern) -> str:
         if isinstance(part, str):
             return _encoded(part)
         value = found[part.name]
-        if not value.texts[0]:
-            raise LostError(f"{{{part.name}}} is empty, and would leave a segment of {to} so")
         is_segment = value.encoded is not None and not value.is_rest
+        if not is_segment and "" in value.texts[0].split("/"):  # some servers decode a path before they split it
+            raise LostError(f"{{{part.name}}} would make an empty segment in {to}")
         return str(value.encoded) if is_segment else quote(value.texts[0], "", errors="surrogateescape")
 
     return _without_dots("".join(map(text_of, segment)), to)

@@ -48,6 +48,11 @@ match = "GET /v2/about"
 was = "GET /about"
 
 [[version.route]]
+match = "POST /v2/files"
+was = "POST /files"
+changes = [{ rename = "input.title", to = "input.caption" }]
+
+[[version.route]]
 match = "POST /upload"
 changes = [{ rename = "input.dry_run", to = "input.preview", keep = true }]
 """
@@ -238,6 +243,41 @@ def test_an_uploads_fields_are_migrated_and_its_file_is_not_touched(pod, tool, s
     parts = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + tool.requests[0].body).get_payload()
     got = {each.get_param("name", header="Content-Disposition"): each.get_payload(decode=True) for each in parts}
     assert (got.pop("f") == file, got) == (True, {"dry_run": b"true", "preview": b"true"})
+
+
+def serve_only(tool, *paths, otherwise=405):
+    """Each request meets the next replica, which has only its path."""
+    turns = itertools.cycle(paths)
+    tool.script = lambda request: request.reply(b"{}", 200 if request.path == next(turns) else otherwise)
+
+
+LARGE_UPLOADS = {
+    "application/zip": b"PK" * 600_000,
+    "multipart/form-data; boundary=cut": (
+        b'--cut\r\nContent-Disposition: form-data; name="title"\r\n\r\nt\r\n'
+        b'--cut\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\n%b\r\n--cut--\r\n' % (b"PK" * 600_000)
+    ),
+}
+
+
+@pytest.mark.parametrize("content_type", LARGE_UPLOADS)
+def test_uploads_that_are_sent_once_follow_a_rollout_and_its_rollback(pod, tool, content_type):
+    def statuses(*paths):
+        serve_only(tool, *paths)
+        headers = {"Content-Type": content_type}
+        return [pod.post("/tools/a/files", LARGE_UPLOADS[content_type], headers).status for _ in range(6)]
+
+    assert statuses("/files")[1:] == [200] * 5
+    assert statuses("/files", "/v2/files") == [200, 405] * 3  # as directly
+    assert statuses("/v2/files")[1:] == [200] * 5
+    assert statuses("/files")[1:] == [200] * 5
+
+
+def test_a_form_that_only_gets_errors_does_not_stay_first(pod, tool):
+    serve_only(tool, "/v2/about")
+    assert call(pod.address, "GET", "/tools/a/about").status == 200
+    serve_only(tool, "/about", otherwise=422)
+    assert [call(pod.address, "GET", "/tools/a/about").status for _ in range(4)] == [422, 422, 200, 200]
 
 
 def test_a_streamed_upload_may_have_many_files_in_one_field(pod, tool):

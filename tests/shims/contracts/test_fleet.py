@@ -31,6 +31,10 @@ UNSAFE = {
     "a move with no refusals": (versions("", route("PUT /x", "POST /x")), "the move from POST /x"),
     "one version is lenient": (versions("", STRICT + changing(RENAME), head=REFUSALS), "rename input.a"),
     "no server notices a unit": (versions(STRICT, STRICT + changing(SCALE), head=REFUSALS), "scale input.a"),
+    "or a parameter that became several": (
+        versions(STRICT, STRICT + changing('split = "query.ids", on = ","'), head=REFUSALS),
+        "split query.ids",
+    ),
     "or a header": (
         versions(STRICT, STRICT + changing('rename = "header.a", to = "header.b"'), head=REFUSALS),
         "rename header.a",

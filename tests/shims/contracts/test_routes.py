@@ -31,7 +31,7 @@ def test_a_call_moves_in_both_directions_and_its_text_stays_text(was, match, old
     assert (sent(text, old, 1, 2), sent(text, new, 2, 1)) == (new, old)
 
 
-@pytest.mark.parametrize("query", ["uid=..", "uid=", "uid=a&uid=b"])
+@pytest.mark.parametrize("query", ["uid=..", "uid=", "uid=%2F", "uid=a%2F", "uid=a&uid=b"])
 def test_a_value_that_no_path_can_hold_is_refused(query):
     with pytest.raises(ToolResponseError, match="bad_request"):
         sent(versions("", route("GET /tasks?uid={i}", "GET /indexes/{i}/tasks")), f"GET /tasks?{query}", 2, 1)
