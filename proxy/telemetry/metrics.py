@@ -4,11 +4,12 @@ import collections
 import functools
 from collections.abc import Callable
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
 from proxy import __version__
 from proxy.settings import Settings
 from proxy.telemetry.outcome import UNJUDGED, Direction, Outcome
+from proxy.telemetry.timings import Timings
 from shims.apis import APIS
 from shims.faults import Fault, ModelReason, Origin, Reason, ToolReason, Verdict
 
@@ -65,8 +66,9 @@ class Metrics:
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"qwen_{name}", text, labels, registry=self.registry)
 
-    def _histogram(self, name: str, text: str, buckets: tuple[float, ...], label: str) -> Histogram:
-        return Histogram(f"qwen_{name}", text, (label,), registry=self.registry, buckets=buckets)
+    def _histogram(self, name: str, text: str, bounds: tuple[float, ...], label: str) -> Timings:
+        self.registry.register(timings := Timings(f"qwen_{name}", text, bounds, label))
+        return timings
 
 
 def totals(*metrics: Counter | Gauge, by: str, of: str = "") -> dict[str, dict[str, int]]:

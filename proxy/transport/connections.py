@@ -155,17 +155,14 @@ def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 class Loan:
     """A connection, for one request and its answer."""
 
-    __slots__ = ("_connection", "_idle_seconds", "_protocol", "_proxy", "_upload")
+    __slots__ = ("_connection", "_idle_seconds", "_protocol", "_proxy", "_upload", "peer")
 
     def __init__(self, connection: aiohttp.connector.Connection, idle_seconds: float | None, proxy: URL | None) -> None:
         self._connection, self._protocol = connection, cast(UpstreamProtocol, connection.protocol)
         self._idle_seconds, self._proxy = idle_seconds, proxy
         self._upload: asyncio.Task[None] | None = None
+        self.peer = self._protocol.peer
         self._protocol.expect_answer()
-
-    @property
-    def peer(self) -> str:
-        return self._protocol.peer
 
     @property
     def may_be_stale(self) -> bool:
@@ -190,7 +187,8 @@ class Loan:
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
         )
-        protocol.start_timeout()
+        if self._idle_seconds:
+            protocol.start_timeout()
         protocol.is_uploading, start = not isinstance(body, bytes), head_of(f"{method} {target} HTTP/1.1", headers)
         if isinstance(body, bytes):
             protocol.write(start + body)
