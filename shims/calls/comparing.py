@@ -41,8 +41,8 @@ def keeps_the_meaning(parsed: Any, raw: Any, shape: Shape, depth: int = 0) -> bo
     if depth > MAX_COMPARED_DEPTH:
         return False
     if isinstance(parsed, str) != isinstance(raw, str):
-        if "string" in shape.types and shape.types != ANY_TYPE:  # the schema names it, so the type matters
-            return False
+        if "string" in shape.types and shape.types != ANY_TYPE:  # the schema names it, so text has to stay as it is
+            return isinstance(parsed, str) and raw is not None and _is_json_of(parsed, raw)
         if isinstance(raw, str) and not raw.strip():
             return parsed in (None, [], {})
         parsed, raw = _spelled_by(parsed), _spelled_by(raw)
@@ -51,6 +51,11 @@ def keeps_the_meaning(parsed: Any, raw: Any, shape: Shape, depth: int = 0) -> bo
     if isinstance(parsed, list) and isinstance(raw, list) and len(parsed) == len(raw):
         return all(keeps_the_meaning(parsed[n], item, shape.item(n), depth + 1) for n, item in enumerate(raw))
     return _scalar(raw) == _scalar(parsed) or (isinstance(parsed, bool) and _scalar(raw) == int(parsed))
+
+
+def _is_json_of(text: str, value: Any) -> bool:
+    json = as_json(text)
+    return json is not None and exact.dumps(exact.loads(json)) == exact.dumps(value)
 
 
 def _scalar(value: Any) -> Hashable:

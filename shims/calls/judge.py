@@ -87,7 +87,11 @@ class Judge:
         rest = raw_reading.after_reasoning(raw.text, self.text.first_reasoning)
         if rest is None:
             return None
-        return raw_reading.read(rest, self._tools, cut, follows_reasoning=self.text.first_reasoning.length > 0)
+        follows_reasoning = self.text.first_reasoning.length > 0
+        is_all_hidden = ending.hides_reasoning and not self.text.has_answer
+        return raw_reading.read(
+            rest, self._tools, cut, follows_reasoning=follows_reasoning, is_all_hidden=is_all_hidden
+        )
 
     def _reconcile(
         self, reading: Reading, came: Sequence[ToolCall], calls: list[ToolCall], found: list[ToolCall]

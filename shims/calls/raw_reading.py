@@ -83,12 +83,19 @@ def after_reasoning(text: str, reasoning: Digest) -> str | None:
     return None
 
 
-def read(text: str, tools: ToolSet, cut: bool, *, follows_reasoning: bool) -> Reading:
-    """`follows_reasoning` says that the server gave what came before `text` as reasoning."""
+def read(text: str, tools: ToolSet, cut: bool, *, follows_reasoning: bool, is_all_hidden: bool) -> Reading:
+    """`follows_reasoning` says that the server gave what came before `text` as reasoning.
+
+    `is_all_hidden` says that it hides reasoning, and gave no answer.
+    """
+    is_opened = bool(THINK_OPENERS.match(text.lstrip()))
     pieces, is_unclosed = _pieces(text, tools, cut)
+    if (follows_reasoning or is_opened) and not cut and (end := _end_of_abandoned_draft(pieces)):
+        pieces, is_unclosed = _pieces(text[end:], tools, cut)
+        pieces = Scanner(tools, is_raw=True).read_all(text[:end], cut=True) + pieces
     reasoning, answer = _split_at_end_of_reasoning(pieces)
     lead = "".join(map(text_of, takewhile(lambda piece: not isinstance(piece, Markup), answer)))
-    is_opened = bool(THINK_OPENERS.match(text.lstrip()))
+    is_opened |= cut and is_all_hidden and is_prose(lead)  # by the prompt
     # Some parsers end the reasoning at the first call. Other text before that may hold an end tag that is unknown here.
     is_unended = not reasoning and (is_opened or (follows_reasoning and not lead.strip()))
     pieces_in_order, places = reasoning + answer, standing.places(reasoning, answer, is_unended=is_unended)
@@ -129,6 +136,17 @@ def _pieces(text: str, tools: ToolSet, cut: bool) -> tuple[list[Piece], bool]:
         if isinstance(closed, Markup) and closed.calls and closed.calls[-1].end is not End.MISSING:
             return [*pieces[:at], replace(closed, is_quoted=last.is_quoted)], True
     return pieces, False
+
+
+def _end_of_abandoned_draft(pieces: list[Piece]) -> int:
+    """Where the reasoning ends, if that is inside a draft whose open value runs on into the answer's call; else 0."""
+    last = pieces[-1] if pieces else ""
+    if not (isinstance(last, Markup) and last.ambiguous) or last.nested or _split_at_end_of_reasoning(pieces)[0]:
+        return 0
+    closer = first_closer(last.text)
+    if closer is None or not OPENERS.search(last.text, closer.end()):
+        return 0
+    return sum(len(text_of(piece)) for piece in pieces[:-1]) + closer.start()
 
 
 def _split_at_end_of_reasoning(pieces: list[Piece]) -> tuple[list[Piece], list[Piece]]:

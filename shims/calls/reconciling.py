@@ -12,7 +12,7 @@ from typing import Any
 
 from shims.calls.call import End, ToolCall
 from shims.calls.comparing import keeps_the_meaning, outline, values_of
-from shims.calls.dialects import OPENERS
+from shims.calls.dialects import OPENERS, Dialect
 from shims.calls.raw_reading import RawCall, Reading
 from shims.calls.tool_set import ToolSet
 from shims.json import exact
@@ -117,10 +117,10 @@ class Reconciler:
         if _is_unwrapped(parsed, true, shape):
             return call
         true = {_as_parsed(key, parsed): value for key, value in true.items()}
-        right = {
-            key for key in true.keys() & parsed.keys() if keeps_the_meaning(parsed[key], true[key], shape.member(key))
-        }
-        if any(self._has_more(parsed[key], true[key]) for key in (true.keys() & parsed.keys()) - right):
+        common = true.keys() & parsed.keys()
+        right = {key for key in common if keeps_the_meaning(parsed[key], true[key], shape.member(key))}
+        right |= {key for key in common - right if self._lacks_only_layout(parsed[key], true[key], raw.dialect)}
+        if any(self._has_more(parsed[key], true[key]) for key in common - right):
             return call
         wrong = [key for key in true | parsed if key not in right]
         for key in wrong:
@@ -128,6 +128,14 @@ class Reconciler:
             self._note(call, "the server's value is not the one that the model wrote", key, before, after)
         merged = {key: parsed[key] if key in right else value for key, value in true.items()}
         return replace(call, arguments=exact.dumps(merged).decode()) if wrong else call
+
+    def _lacks_only_layout(self, parsed: Any, raw: Any, dialect: Dialect) -> bool:
+        """Whether the server trimmed a value that has spaces right before its closing tag, as in indented markup.
+
+        A template starts a line with that tag, so these spaces are the model's own layout, and may be no content.
+        """
+        is_trimmed = isinstance(raw, str) and parsed == raw.strip() and raw.endswith((" ", "\t"))
+        return is_trimmed and dialect.framed and raw + dialect.value_end in self._reading.text
 
     def _has_more(self, parsed: Any, raw: Any) -> bool:
         """A parser adds no text. So then it is the raw text that has lost some, as when a tokenizer tidies `ls .`."""

@@ -10,6 +10,7 @@ from shims.calls.scanner import Piece, text_of
 from shims.calls.think import ThoughtTracker
 
 _FENCE_LINE = re.compile(r"(?:```|~~~)[`~]*+\w*+")
+_LETTER = re.compile(r"\w")
 _END_OF_CODE = re.compile(r"\A[^`\n]*+`|^[ \t]*+(?:```|~~~)", re.M)
 _SENTENCE_BREAK = re.compile("[\n\r.!?…。！？]")
 _ANOTHER_TURN = re.compile(r"^(?:<\|im_end\|>)?(?:<\|im_start\|>(?:user|tool|system)|<tool_response>)", re.M)
@@ -23,7 +24,7 @@ class Places:
     last_words: int
     drafts: set[int]  # in reasoning, and the model went on to words or to a call in its answer
     afterthoughts: set[int]  # in reasoning that the model opened after its answer had begun
-    examples: set[int]  # in code, in the middle of a sentence, or in a turn that the model made up
+    examples: set[int]  # in code, a block quote, the middle of a sentence, or a turn that the model made up
     ends_in_reasoning: bool  # the last markup is in unended or later reasoning, and no words follow it
 
 
@@ -61,17 +62,17 @@ def _thoughts(pieces: list[Piece], *, is_open: bool) -> set[int]:
 def _examples(answer: list[Piece]) -> set[int]:
     """Code counts only if it is closed, since a real call may follow an indent or a stray backtick."""
     words = {at: text_of(piece) for at, piece in enumerate(answer) if _is_words(piece)}
-    if not any(is_prose(_FENCE_LINE.sub("", text)) for text in words.values()):
-        return set()  # some models put a real call in a code fence, and say nothing else
+    if not any(is_prose(rest := _FENCE_LINE.sub("", text)) and _LETTER.search(rest) for text in words.values()):
+        return set()  # some models put real calls in a code fence, or commas between them, and say nothing else
     found = _after_another_turn(answer)
     is_code_closed = False  # by the next words
     for at in reversed(range(len(answer))):
-        markup, after = answer[at], words.get(at + 1, "")
+        before, markup, after = words.get(at - 1, ""), answer[at], words.get(at + 1, "")
         is_code_closed = bool(_END_OF_CODE.search(after)) if after else is_code_closed
         if isinstance(markup, Markup):
-            is_code = markup.is_quoted and is_code_closed
+            is_shown = markup.is_quoted and (is_code_closed or _is_block_quote(before, after))
             leads_to_a_call = at + 2 < len(answer) and at + 2 not in found and not _SENTENCE_BREAK.search(after)
-            if is_code or (_is_mid_sentence(words.get(at - 1, ""), after) and not leads_to_a_call):
+            if is_shown or (_is_mid_sentence(before, after) and not leads_to_a_call):
                 found.add(at)
     return found
 
@@ -83,6 +84,11 @@ def _after_another_turn(answer: list[Piece]) -> set[int]:
         if isinstance(text := answer[at], str) and _ANOTHER_TURN.search(text):
             return {place for place in markups if place > at}
     return set()
+
+
+def _is_block_quote(before: str, after: str) -> bool:
+    """Whether the call's line starts with `>`, and words follow the call."""
+    return bool(after) and before.rpartition("\n")[2].lstrip().startswith(">")
 
 
 def _is_mid_sentence(before: str, after: str) -> bool:

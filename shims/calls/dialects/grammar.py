@@ -48,6 +48,7 @@ class Dialect:
     inner: tuple[str, ...] = ()  # the other opening tags
     ends: tuple[str, ...] = ()  # the other closing tags
     value_end: str = ""  # the one of them that ends a raw value, where one tag ends all values
+    framed: bool = False  # its chat templates give each value a line of its own
     # Tags of the message around the markup, which go with it where they stand directly before and after it.
     before: str = ""
     after: str = ""

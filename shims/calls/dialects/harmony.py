@@ -31,6 +31,8 @@ def _read_after_recipient(cursor: Cursor) -> ToolCall:
     _skip_header(cursor)
     cursor.expect(_MESSAGE)
     cursor.certain = True
+    if cursor.is_raw and not cursor.cut and cursor.after_space() == len(cursor.text):
+        raise Unreadable("it has no arguments")  # and is not cut off: the model itself ended the message
     call = cursor.call_with_json()
     if not call.arguments.endswith("}"):
         raise Unreadable("its arguments are not a JSON object")

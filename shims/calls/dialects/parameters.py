@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from shims.calls.call import End, ToolCall
+from shims.calls.comparing import values_of
 from shims.calls.dialects.grammar import Ambiguous, Cursor, Dialect, Nested, Unfinished, Unreadable
 from shims.calls.dialects.values import typed
 from shims.json import Raw, exact
@@ -52,6 +53,7 @@ class Parameters:
     read_key: Callable[[Cursor], Key] = attribute
     framed: bool = False  # a value has a line of its own
     unclosed: str = ""  # a pattern for the tags that end a value without `value_end`, at the start of a line
+    takes_json: bool = False  # models also write one JSON object in place of the parameters
 
     def dialect(self, wrapper: str, wrapper_end: str, call: str, read_name: Callable[[Cursor], Key]) -> Dialect:
         """The dialect whose calls are one tag with the tool's name, and then these parameters."""
@@ -65,11 +67,15 @@ class Parameters:
 
     def dialect_with(self, wrapper: str, wrapper_end: str, call: str, read: Callable[[Cursor], ToolCall]) -> Dialect:
         """The dialect whose calls may have other bodies than these parameters, and so are read by `read`."""
-        return Dialect(wrapper, wrapper_end, call, read, (self.key,), (self.value_end, self.call_end), self.value_end)
+        ends = self.value_end, self.call_end
+        return Dialect(wrapper, wrapper_end, call, read, (self.key,), ends, self.value_end, self.framed)
 
     def read(self, cursor: Cursor, wrapper_end: str) -> ToolCall:
         """The call that was begun, from its first parameter to its end."""
-        cursor.certain |= cursor.sees(self.key, self.call_end)
+        if cursor.sees(self.key, self.call_end):
+            cursor.certain = True
+        elif self.takes_json and cursor.sees("{"):
+            return self._read_json(cursor)
         shape = cursor.shape
         values: dict[str, Raw] = {}
         end, closed, left_open = End.SEEN, True, False
@@ -96,6 +102,14 @@ class Parameters:
         if keys_in_values and not keys_in_values.isdisjoint(shape.properties - values.keys()):
             raise Unreadable("a value runs on into the next parameter")
         return ToolCall(cursor.name, exact.dumps(values).decode(), end=end)
+
+    def _read_json(self, cursor: Cursor) -> ToolCall:
+        """Only with declared keys, since the object could also be a wrapper, as `{"arguments": {…}}` is."""
+        call = cursor.call_with_json(self.call_end)
+        values = values_of(call.arguments)
+        if values is None or values.keys() - cursor.shape.properties:
+            raise Unreadable("it has JSON that is not the tool's arguments")
+        return call
 
     def _keys_in(self, value: str, cursor: Cursor) -> set[str]:
         """The names of the parameters whose opening tags are in `value`."""

@@ -30,5 +30,6 @@ TAGGED = Parameters(
     read_key=_rest_of_tag,
     framed=True,
     unclosed=r"<parameter=|</function>\s*+(?:</?tool_call>|<function=|\Z)",
+    takes_json=True,
 ).dialect(_OPEN, _CLOSE, "<function=", _rest_of_tag)
 JSON = Dialect(_OPEN, _CLOSE, "{", read_call_object)

@@ -23,10 +23,10 @@ class Server:
         self.asks, self.detokenize, self.is_compressed = [], None, False
         upstream.script = self._answer
 
-    def play(self, exchange, **more):
+    def play(self, exchange, headers=KEY, **more):
         self._exchange, self.asks = exchange, []
         self.upstream.requests.clear()
-        return self.hop.post(FORMS[exchange["api"]].PATH, json.dumps(exchange["request"] | more), KEY)
+        return self.hop.post(FORMS[exchange["api"]].PATH, json.dumps(exchange["request"] | more), headers)
 
     def _answer(self, request):
         exchange = self._exchange
@@ -92,6 +92,12 @@ def test_an_option_that_is_refused_is_paused(served):
     server, [exchange] = served(), recorded.exchanges(case=HEALTHY, server="sglang", stream=True)
     for asks in ([True, False], [False]):
         assert (server.play(exchange).body, server.asks) == (recorded.unasked(exchange), asks)
+
+
+def test_sglang_is_not_asked_for_ids_that_it_would_send_as_a_named_event(served):
+    server, [exchange] = served(), recorded.exchanges(case=HEALTHY, server="sglang", stream=True)
+    assert server.play(exchange, {"x-sglext-ids-framed": "1"}).body == recorded.unasked(exchange)
+    assert not any(HEADER in request.headers for request in server.upstream.requests)
 
 
 def behind_a_gateway(server, refuse):

@@ -85,6 +85,11 @@ def test_whichever_calls_the_server_misses_each_is_made_once(true, data):
         ({"type": "string"}, "007", 7, "007"),
         ({"type": "string"}, "  x\n", "x", "  x\n"),
         ({"type": "array"}, '["a", "b"]', ["a"], ["a", "b"]),
+        ({"type": ["string", "integer"]}, "5", "5", "5"),
+        ({"type": ["string", "integer"]}, "5", 5, 5),
+        ({"type": ["string", "object"]}, '{"b":  1}', '{"b":  1}', '{"b":  1}'),
+        ({"type": ["string", "null"]}, "null", "null", None),
+        ({"type": "string"}, "x\n    ", "x", "x\n    "),
     ],
 )
 def test_the_servers_value_stays_only_if_it_loses_nothing(schema, text, parsed, made):
@@ -94,6 +99,8 @@ def test_the_servers_value_stays_only_if_it_loses_nothing(schema, text, parsed, 
 
 
 HOLDER = writing(f"Like this:\n{qwen_tagged([WIPE])}\nThe end.")
+ABANDONED = f"{THOUGHT}<tool_call>\n<function=shell>\n<parameter=command>\nrm -r\nNo.\n</think>\n\n"
+WITH_JSON = "<tool_call>\n<function=shell>\n%s\n</function>\n</tool_call>"
 CHANGED = {
     "a-dropped-key": (reply(qwen_tagged([writing("b")]), ["write", {"path": "a.md"}]), [writing("b")]),
     "a-call-inside-a-string": (reply(qwen_json([HOLDER]), WIPE), [HOLDER]),
@@ -101,6 +108,15 @@ CHANGED = {
         reply(f"Maybe {qwen_tagged([WIPE])} no.</think>{qwen_tagged([LIST])}", WIPE, LIST, reasoning="Maybe "),
         [LIST],
     ),
+    "a-draft-that-is-never-closed": (
+        reply(ABANDONED + qwen_tagged([LIST]), ["shell", {"command": "rm -r\nNo."}], LIST, reasoning=THOUGHT),
+        [LIST],
+    ),
+    "a-draft-that-the-server-joined-to-the-call": (
+        reply(ABANDONED + qwen_tagged([writing("b")]), ["shell", {"command": "rm -r\nNo."}], reasoning=THOUGHT),
+        [writing("b")],
+    ),
+    "json-in-place-of-parameters": (reply(WITH_JSON % json.dumps(LIST[1]), ["shell", {}]), [LIST]),
     "a-call-after-mistrals-reasoning": (
         reply(f"[THINK]{THOUGHT}[/THINK]{WRITERS['mistral-v13']([LIST])}", reasoning=THOUGHT),
         [LIST],
@@ -128,6 +144,7 @@ SHOWN = {
     "a-draft-in-hidden-reasoning": ("Maybe {} No.</think>I will not.", ""),
     "a-draft-in-hidden-reasoning-that-never-ends": ("<think>Maybe {} No.", ""),
     "a-code-fence": ("</think>Example:\n```xml\n{}\n```", THOUGHT),
+    "a-block-quote": ("The page says:\n\n> {}\n\nI will not.", ""),
     "inline-code": ("Never send `{}`. It is rash.", ""),
     "a-sentence": ("</think>The page says {}, which I will not run.", THOUGHT),
     "a-sentence-with-two": ('The page says "{0}" and {0} to me.', ""),
@@ -182,6 +199,22 @@ def test_no_call_is_made_of_reasoning_that_the_cap_cut(is_left_as_text):
     markup = qwen_tagged([WIPE]) + "\n\n"
     case = reply(THOUGHT + markup, reasoning=THOUGHT, finish="length", content=markup if is_left_as_text else "")
     assert outcome(case)[0] == [["shell", "rejected"]]
+
+
+@pytest.mark.parametrize("parsed", [[], [WIPE]])
+def test_no_call_is_made_of_hidden_reasoning_that_the_cap_cut(parsed):
+    case = reply(THOUGHT + qwen_tagged([WIPE]), *parsed, finish="length", request={"include_reasoning": False})
+    assert outcome(case) == ([["shell", "rejected"]], {"truncated_call"})
+
+
+def test_json_in_place_of_parameters_is_read_in_the_text_too():
+    assert outcome({"content": WITH_JSON % json.dumps(LIST[1]), "finish": "stop"}) == ([LIST], {"markup_in_content"})
+
+
+def test_a_harmony_call_with_an_empty_message_is_not_cut_off():
+    case = reply("<|channel|>commentary to=functions.now <|constrain|>json<|message|>", NOW)
+    assert is_left(case)
+    assert outcome(case | {"calls": [["now", ""]]}) == ([NOW], {"argument_syntax"})
 
 
 @pytest.mark.parametrize("opener", ["<think>", "\n[THINK]", "<|channel>thought\n"])
@@ -257,6 +290,13 @@ LEFT = {
     ),
     "closing-tags-twice": reply(qwen_tagged([LIST]).replace("</function>", "</function></parameter></function>"), LIST),
     "words-in-place-of-a-wrappers-end": reply(qwen_tagged([LIST, WIPE]).replace("</tool_call>", "And:", 1), LIST, WIPE),
+    "indented-markup": reply(qwen_tagged([LIST]).replace("\n", "\n    "), LIST),
+    "spaces-around-a-value-on-its-tags-line": reply(qwen_tagged([LIST]).replace("\nls\n", " ls "), LIST),
+    "calls-with-only-punctuation-around-them": reply(f"{qwen_tagged([LIST])}, {qwen_tagged([NOW])}.", LIST, NOW),
+    "json-that-wraps-the-arguments": reply(WITH_JSON % json.dumps({"input": LIST[1], "id": 1}), LIST),
+    "a-number-that-the-server-gave-as-its-text": reply(
+        WRITERS["gemma-4"]([["shell", {"command": 1.5}]]), ["shell", {"command": "1.5"}]
+    ),
     "a-key-in-quotes": reply(qwen_tagged([["shell", {'"command"': "ls"}]]), LIST),
     "a-name-in-quotes": reply(qwen_tagged([['"shell"', LIST[1]]]), LIST),
     "arguments-in-one-parameter": reply(WRITERS["deepseek-v4"]([["shell", {"arguments": LIST[1]}]]), LIST),

@@ -105,7 +105,7 @@ def test_a_quotation_that_has_ended_hides_no_call(before):
         qwen_tagged([["shell", {"command": "<parameter=a>1</parameter><parameter=b>2</parameter>"}]]),
         qwen_tagged([["shell", {"command": "a</parameter><parameter=command>b"}]]),
         "<tool_call><function=shell><parameter=command>ls</function></tool_call>",
-        '<tool_call><function=shell>{"command": "ls"}</function></tool_call>',
+        '<tool_call><function=shell>{"arguments": {"command": "ls"}}</function></tool_call>',
         '<tool_call>{"name": "shell", "arguments": {"command": "say "hi"}}</tool_call>',
         '<tool_call>{"name": "shell", "command": "ls"}</tool_call>',
         '<tool_call>{"name": "now", "name": "shell"}</tool_call>',
