@@ -97,7 +97,8 @@ class Judging:
 
     def __exit__(self, *_: object) -> None:
         self.hold.release()
-        self._context.schemas.release(self._schemas)
+        if self._schemas:
+            self._context.schemas.release(self._schemas)
 
     @property
     def tap(self) -> Tap | None:
@@ -110,8 +111,7 @@ class Judging:
     async def open(self, body: bytes) -> None:
         context = self._context
         if request := await self._run_pure(self.api.read_request, body, INLINE_REQUEST_BYTES):
-            context.schemas.take(request.constraints.tools.schemas)
-            self._schemas, self._model = request.constraints.tools.schemas, request.model
+            self._schemas, self._model = context.schemas.take(request.constraints.tools.schemas), request.model
             self.exchange = Exchange(self.api, request, context.policy)
             if context.raw and self.api.raw_source:
                 self.raw = RawFetch(context.raw, self.api.raw_source, request, self.inbound.headers)
@@ -138,7 +138,7 @@ class Judging:
         raw = await self.raw.text() if self.raw else None
         judge, started = exchange.whole_judge, perf_counter()
         is_quick = len(body) <= INLINE_HEALTHY_REPLY_BYTES and judge.cost_of_schemas(body) <= INLINE_BYTES
-        reply = judge.judge_if_healthy(body) if is_quick and not raw else None
+        reply = judge.judge_if_healthy(body, raw) if is_quick else None
         self._overhead += perf_counter() - started
         if reply is None:
             inline_bytes = INLINE_BYTES - _size(raw) if is_quick else 0
@@ -208,8 +208,8 @@ class Judging:
         if self._is_counted:
             return faults
         self._is_counted, inbound = True, self.inbound
-        if self.raw and self.tap and self.tap.is_refused:  # in case the option was why, the client's retry goes without
-            self.raw.pause_option()
+        if (raw := self.raw) and raw.tap and raw.tap.is_refused:  # the option may be why, so a retry goes without
+            raw.pause_option()
         seconds, url = perf_counter() - self._started, self._context.url
         replica = self._replica or {"upstream": f"{url.host_subcomponent}:{url.port}"}
         outcome = Outcome(

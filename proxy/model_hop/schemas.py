@@ -2,6 +2,8 @@
 
 from proxy.transport.budget import Budget, RequestHold
 
+MIN_SHARED_BYTES = 2048  # less than this is little beside the rest of an exchange, and not worth the work
+
 
 class SharedSchemas:
     def __init__(self, budget: Budget) -> None:
@@ -9,13 +11,19 @@ class SharedSchemas:
         self._held: dict[bytes, bytes] = {}  # to find the one copy of an equal schema
         self._users: dict[bytes, int] = {}
 
-    def take(self, schemas: dict[str, bytes]) -> None:
-        """Puts the shared copies into `schemas`. Raises `TransportError` if there is no room for those that are new."""
+    def take(self, schemas: dict[str, bytes]) -> dict[str, bytes]:
+        """Puts the shared copies into `schemas`, and returns what to `release`.
+
+        Raises `TransportError` if there is no room for those that are new.
+        """
+        if sum(map(len, schemas.values())) < MIN_SHARED_BYTES:
+            return {}
         if new := sum(map(len, set(schemas.values()).difference(self._held))):
             self._hold.grow(new)
         for name, schema in schemas.items():
             schemas[name] = schema = self._held.setdefault(schema, schema)
             self._users[schema] = self._users.get(schema, 0) + 1
+        return schemas
 
     def release(self, schemas: dict[str, bytes]) -> None:
         freed = 0

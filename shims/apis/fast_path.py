@@ -1,7 +1,7 @@
 """Two shortcuts for healthy replies. They save most of the work, and change no result.
 
 A `Template` knows the next frame of plain text, or of a call's arguments, by its bytes. `is_healthy` knows the usual
-whole reply by its summary. What counts as plain comes from the table of dialects.
+whole reply by its summary, and `agrees_with` its raw text. What counts as plain comes from the table of dialects.
 """
 
 import json
@@ -13,7 +13,8 @@ from msgspec.json import Decoder
 
 from shims.apis.events import CallDelta, Text
 from shims.apis.wire import Json, mapping, mappings, string
-from shims.calls import STOP, TOOL_CALLS, Constraints, Policy, ToolSet, checks, is_plain
+from shims.calls import STOP, TOOL_CALLS, Constraints, Policy, RawText, ToolSet, checks, is_plain
+from shims.calls.dialects import ANY_TAG, qwen
 from shims.calls.ending import SPARE_TOKENS
 from shims.json import exact
 
@@ -24,6 +25,8 @@ _MOST_FRAME_BYTES = 4096
 MOST_TAKEN_BYTES = _BATCH * _MOST_FRAME_BYTES
 _QUOTE = ord('"')
 _NUMBER = re.compile(rb'("sequence_number": ?)(0|[1-9]\d{0,17})(?=[,}])')
+# Arguments that are left to the judge have a string that spells null, an escape that may hide a tag, or a surrogate.
+_UNSURE = re.compile(r'"(?:\\[nrt]| )*+(?:null|None)(?:\\[nrt]| )*+"|\\u00[0-7]|\\/|\\u[dD]|[\ud800-\udfff]')
 _ANY_OTHER_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 _decode_string = Decoder(str).decode
 
@@ -111,7 +114,7 @@ def is_healthy(reply: Summary, constraints: Constraints, policy: Policy) -> bool
         return False
     if constraints.structured or policy.think_tags == "open":
         return False
-    if not (is_plain(reply.content) and is_plain(reply.reasoning)):
+    if (reply.content and not is_plain(reply.content)) or (reply.reasoning and not is_plain(reply.reasoning)):
         return False
     if reply.calls:
         return reply.finish == TOOL_CALLS and tools.allowed is None and _are_healthy(reply.calls, tools)
@@ -119,6 +122,20 @@ def is_healthy(reply: Summary, constraints: Constraints, policy: Policy) -> bool
         return False
     is_accounted_for = tokens <= len(reply.content) + SPARE_TOKENS or not tools.invites_calls
     return reply.finish == STOP and not tools.required and is_accounted_for and bool(reply.content.strip())
+
+
+def agrees_with(reply: Summary, raw: RawText) -> bool:
+    """Whether the raw text is just this healthy reply, as Qwen's chat templates would write it."""
+    if raw.tokens is not None and reply.usage.get(reply.tokens_key, raw.tokens) != raw.tokens:
+        return False
+    if any(ANY_TAG.search(arguments) or _UNSURE.search(arguments) for _, _, arguments in reply.calls):
+        return False
+    text = raw.text.rstrip()
+    write = qwen.write_tagged if text.endswith("</function>\n</tool_call>") else qwen.write_json
+    markup = "\n".join([write(name, arguments) for _, name, arguments in reply.calls])
+    thought, _, content = text.removesuffix(markup).rpartition("</think>")
+    has_the_reasoning = thought.lstrip().removeprefix("<think>").strip() == reply.reasoning.strip()
+    return text.endswith(markup) and has_the_reasoning and content.strip() == reply.content.strip()
 
 
 def _are_healthy(calls: list[tuple[str, str, str]], tools: ToolSet) -> bool:
@@ -150,9 +167,10 @@ def summarize_chat(reply: Json) -> Summary | None:
         finish = choice["finish_reason"] if message["role"] else ""
     except _ANY_OTHER_SHAPE:
         return None
-    reasoning = string(message.get("reasoning")) or string(message.get("reasoning_content"))
-    usage = mapping(reply.get("usage"))
-    return Summary(string(message.get("content")), reasoning, calls, finish, usage, "completion_tokens")
+    content, usage = message.get("content") or "", reply.get("usage") or {}
+    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
+    is_usual = type(content) is type(reasoning) is str and type(usage) is dict
+    return Summary(content, reasoning, calls, finish, usage, "completion_tokens") if is_usual else None
 
 
 def summarize_responses(reply: Json) -> Summary | None:

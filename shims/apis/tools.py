@@ -24,12 +24,13 @@ class Declared:
 
     def add(self, name: Any, schema: Raw | None, namespace: str = "") -> None:
         """A tool with no `schema` is a custom one."""
-        full = qualified(namespace, string(name))
+        full = name = name if type(name) is str else ""
+        if namespace:
+            full = qualified(namespace, name)
+            self.namespaced[full] = namespace, name
         self.schemas[full] = _CUSTOM_SCHEMA if schema is None else bytes(schema)
         if schema is None:
             self.custom.add(full)
-        if namespace:
-            self.namespaced[full] = namespace, string(name)
 
     def tool_set(self, choice: Any, *, parallel: bool) -> ToolSet:
         """The three APIs spell a tool choice alike enough to share one reading."""

@@ -5,7 +5,7 @@ from msgspec import Struct
 from shims.apis import wire
 from shims.apis.api import Api, Identity, Progress
 from shims.apis.attempt import Attempt
-from shims.apis.fast_path import is_healthy
+from shims.apis.fast_path import agrees_with, is_healthy
 from shims.apis.request import Request
 from shims.apis.wire import Broken, Json
 from shims.calls import Correction, Policy, RawText
@@ -35,24 +35,26 @@ class WholeJudge(Struct, frozen=True):
     def judge(self, body: bytes, raw: RawText | None = None) -> JudgedReply:
         try:
             reply = wire.read(body, "the reply")
-            return (None if raw else self._if_healthy(reply)) or self._judge(reply, raw)
+            return self._if_healthy(reply, raw) or self._judge(reply, raw)
         except Broken as broken:
             return JudgedReply(Identity(), (broken.fault,))
 
-    def judge_if_healthy(self, body: bytes) -> JudgedReply | None:
+    def judge_if_healthy(self, body: bytes, raw: RawText | None) -> JudgedReply | None:
         """Takes the fast path alone, whose cost for each byte is small whatever the bytes are."""
         try:
-            return self._if_healthy(wire.read(body, "the reply"))
+            return self._if_healthy(wire.read(body, "the reply"), raw)
         except Broken:
             return None
 
-    def _if_healthy(self, reply: Json) -> JudgedReply | None:
+    def _if_healthy(self, reply: Json, raw: RawText | None) -> JudgedReply | None:
         summary = self.api.summarize(reply)
         if summary is None or not is_healthy(summary, self.request.constraints, self.policy):
             return None
+        if raw and not (self.request.constraints.tools.invites_calls and agrees_with(summary, raw)):
+            return None
         identity = Identity()
         identity.note(reply)
-        return JudgedReply(identity)
+        return JudgedReply(identity, has_read_raw=raw is not None)
 
     def _judge(self, reply: Json, raw: RawText | None) -> JudgedReply:
         attempt = Attempt(self.api, self.request, self.policy)

@@ -329,9 +329,11 @@ def test_a_reply_that_no_worker_can_judge_is_delivered_unjudged(sidecar, upstrea
 
 def test_a_prompt_is_not_kept_while_its_reply_is_written(hops, model):
     hop, (arrived, _) = hops(), stalling(model)
-    with asking(hop, body=chat.request({"request": {"user": "u" * MIB}})):
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"description": "d" * 3 * KIB}}}]
+    with asking(hop, body=chat.request({"request": {"user": "u" * MIB, "tools": tools}})):
         assert arrived.wait(30)
-        eventually(lambda: 0 < held(hop) < 4 * KIB)  # the tools' schemas stay
+        eventually(lambda: 3 * KIB < held(hop) < 4 * KIB)  # the tool's schema stays
+    eventually(lambda: held(hop) == 0)
 
 
 def test_a_long_broken_history_is_mended_by_a_worker(hops, model):

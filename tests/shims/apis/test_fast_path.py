@@ -11,7 +11,7 @@ from shims.apis import wire
 from shims.apis.fast_path import Template
 from tests.shims.apis.replies import FORMS, cases_for, exchange, relay
 from tests.shims.apis.replies.damage import damage
-from tests.shims.apis.replies.markup import qwen_tagged
+from tests.shims.apis.replies.markup import qwen_json, qwen_tagged
 from tests.shims.apis.replies.script import encode
 
 every_api = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -131,6 +131,52 @@ def test_a_damaged_reply_is_the_same_without_the_summary(form, calls, think_tags
     key = {"choices", "output", "content"}.intersection(reply).pop() if data.draw(st.integers(0, 3)) else None
     reply = reply | {key: damage(reply[key], data)} if key else damage(reply, data)
     assert_the_summary_changes_nothing(form, {}, encode(reply), think_tags=think_tags)
+
+
+VALUES = ["a", "", " a\n", "null", " None", "5", "é", "</parameter>", "</think>", CALL, 5, None, ["a", {"b": 1.5}]]
+SCHEMAS = [{}, {"type": ["string", "null"]}, {"type": ["string", "integer", "array"]}]
+qwen_writers = [qwen_tagged, qwen_json]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@settings(max_examples=250)
+@given(
+    values=st.lists(st.sampled_from(VALUES), max_size=2),
+    schema=st.sampled_from(SCHEMAS),
+    write=st.sampled_from(qwen_writers),
+    thought=st.sampled_from(["", "Hm.\n"]),
+    content=st.sampled_from(["", "So.", "So:\n```\n", "> "]),
+    extra=st.sampled_from(["", "", "", "\n", " No.", "</think>", "<think>", "\n```", CALL, "<tool_call>"]),
+    data=st.data(),
+)
+def test_a_reply_with_raw_text_is_the_same_without_the_summary(
+    api, values, schema, write, thought, content, extra, data
+):
+    calls = [["f", {"a": value}] for value in values]
+    raw = [thought and f"{thought}</think>\n\n", content, write(calls)]
+    raw.insert(data.draw(st.integers(0, 3)), extra)
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": schema}}}}]
+    case = {"raw": "".join(raw), "reasoning": thought, "content": content, "request": {"tools": tools}}
+    case |= {"calls": [[name, json.dumps(each)] for name, each in calls], "finish": "tool_calls" if calls else "stop"}
+    assert_the_summary_changes_nothing(FORMS[api], case, FORMS[api].whole(case))
+
+
+def test_half_an_emoji_in_a_list_is_the_same_without_the_summary():
+    arguments = {"command": "ls", "more": ["\ud83d"]}
+    calls = [["shell", json.dumps(arguments, ensure_ascii=False)]]
+    case = {"raw": qwen_tagged([["shell", arguments]]), "calls": calls, "finish": "tool_calls"}
+    assert_the_summary_changes_nothing(FORMS["chat"], case, FORMS["chat"].whole(case))
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize("write", qwen_writers)
+def test_a_call_that_agrees_with_its_raw_text_needs_no_judge(api, write):
+    arguments = {"command": "ls", "timeout": 5}
+    case = {"reasoning": "Hm.", "content": "So.", "calls": [["shell", json.dumps(arguments)]], "finish": "tool_calls"}
+    judging = exchange(FORMS[api], case | {"raw": f"Hm.\n</think>\n\nSo.\n\n{write([['shell', arguments]])}"})
+    with patch("shims.calls.judge.TextFilter") as prose:
+        assert judging.whole(body := FORMS[api].whole(case)) is body
+    assert (prose.called, judging.exchange.has_read_raw) == (False, True)
 
 
 @every_api
