@@ -31,6 +31,9 @@ class ToolCall:
     source: Any = None  # the decoder's own record of a parsed call
 
     @property
+    def has_no_arguments(self) -> bool:
+        return not self.opaque and self.arguments.strip() in ("", "{}")
+
+    @property
     def is_blank(self) -> bool:
-        is_whole = not self.opaque and self.end is not End.MISSING
-        return is_whole and not self.name and self.arguments.strip() in ("", "{}")
+        return self.end is not End.MISSING and not self.name and self.has_no_arguments

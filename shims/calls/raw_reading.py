@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 
 from shims.calls import checks, standing
@@ -20,6 +21,7 @@ SPARE_BYTES = 16  # by which content may fall short of the raw answer, with no c
 
 _HEADER = re.compile(r"<\|start\|>assistant|<\|channel\|>")  # Harmony has these in every message, call or not
 _OPENS_A_VALUE = re.compile(r"[{(]")
+_MENTIONED_TOOL = re.compile(r"""(?<=[ `"'])<function=([^<>\n]{1,256}+)>(?=[`"'.,]| \w)""")
 _AROUND_A_MENTION = ("``", '""', "''", "  ", " .", " ,")  # the characters before and after a tag
 
 
@@ -54,7 +56,7 @@ class RawCall:
         return self.call.end is End.ASSUMED and bool(value_end) and value_end in self.call.arguments
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reading:
     text: str
     calls: list[RawCall]
@@ -71,6 +73,11 @@ class Reading:
     def may_be_inside_a_call(self, content_bytes: int) -> bool:
         """Whether the server took the lead for the start of a call, in a dialect that is not known here."""
         return bool(_OPENS_A_VALUE.search(self.lead)) and _size(self.lead) > content_bytes
+
+    @cached_property
+    def mentioned_tools(self) -> set[str]:
+        """Those whose opening tag is only a word of a sentence. vLLM makes a call with no arguments of that."""
+        return set() if self.unread else set(_MENTIONED_TOOL.findall(self.text))
 
 
 def after_reasoning(text: str, reasoning: Digest) -> str | None:

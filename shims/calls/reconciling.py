@@ -57,6 +57,8 @@ class Reconciler:
                     placed.append((place, self._corrected(call, raw)))
             elif hosts and not (call.opaque or self._reading.unread) and _quoted(call.name.strip()) in hosts:
                 self._note(call, "the server made a call of text inside another call's value", parsed=call.arguments)
+            elif call.has_no_arguments and call.name in self._reading.mentioned_tools:
+                self._note(call, "the server made a call of a tag that the text only mentions")
             else:
                 placed.append((place, call))
                 has_unexplained |= not call.opaque

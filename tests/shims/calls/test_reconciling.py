@@ -116,6 +116,10 @@ CHANGED = {
         reply(ABANDONED + qwen_tagged([writing("b")]), ["shell", {"command": "rm -r\nNo."}], reasoning=THOUGHT),
         [writing("b")],
     ),
+    "a-tag-in-a-sentence-before-the-call": (
+        reply(f"I will use the <function=shell> tool.\n\n{qwen_tagged([LIST])}", ["shell", {}], LIST),
+        [LIST],
+    ),
     "json-in-place-of-parameters": (reply(WITH_JSON % json.dumps(LIST[1]), ["shell", {}]), [LIST]),
     "a-call-after-mistrals-reasoning": (
         reply(f"[THINK]{THOUGHT}[/THINK]{WRITERS['mistral-v13']([LIST])}", reasoning=THOUGHT),
@@ -211,6 +215,11 @@ def test_json_in_place_of_parameters_is_read_in_the_text_too():
     assert outcome({"content": WITH_JSON % json.dumps(LIST[1]), "finish": "stop"}) == ([LIST], {"markup_in_content"})
 
 
+def test_no_call_is_made_of_a_tag_in_inline_code_and_the_lost_text_is_reported():
+    case = reply("Write `<function=now>` to start a call.", NOW, content="Write `")
+    assert outcome(case) == ([], {"misparsed_call", "swallowed_call"})
+
+
 def test_a_harmony_call_with_an_empty_message_is_not_cut_off():
     case = reply("<|channel|>commentary to=functions.now <|constrain|>json<|message|>", NOW)
     assert is_left(case)
@@ -290,6 +299,8 @@ LEFT = {
     ),
     "closing-tags-twice": reply(qwen_tagged([LIST]).replace("</function>", "</function></parameter></function>"), LIST),
     "words-in-place-of-a-wrappers-end": reply(qwen_tagged([LIST, WIPE]).replace("</tool_call>", "And:", 1), LIST, WIPE),
+    "a-call-after-a-mention-of-its-tag": reply(f"I need `<function=now>`.\n{qwen_tagged([NOW])}", NOW),
+    "an-unclosed-call-after-a-mention": reply("I need `<function=now>`.\n<tool_call><function=now></tool_call>", NOW),
     "indented-markup": reply(qwen_tagged([LIST]).replace("\n", "\n    "), LIST),
     "spaces-around-a-value-on-its-tags-line": reply(qwen_tagged([LIST]).replace("\nls\n", " ls "), LIST),
     "calls-with-only-punctuation-around-them": reply(f"{qwen_tagged([LIST])}, {qwen_tagged([NOW])}.", LIST, NOW),
