@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 
 from shims.calls import checks, standing
@@ -20,6 +21,7 @@ SPARE_BYTES = 16  # by which content may fall short of the raw answer, with no c
 
 _HEADER = re.compile(r"<\|start\|>assistant|<\|channel\|>")  # Harmony has these in every message, call or not
 _OPENS_A_VALUE = re.compile(r"[{(]")
+_MENTIONED_TOOL = re.compile(r"""(?<=[ `"'])<function=([^<>\n]{1,256}+)>(?=[`"'.,]| \w)""")
 _AROUND_A_MENTION = ("``", '""', "''", "  ", " .", " ,")  # the characters before and after a tag
 
 
@@ -54,7 +56,7 @@ class RawCall:
         return self.call.end is End.ASSUMED and bool(value_end) and value_end in self.call.arguments
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reading:
     text: str
     calls: list[RawCall]
@@ -72,6 +74,11 @@ class Reading:
         """Whether the server took the lead for the start of a call, in a dialect that is not known here."""
         return bool(_OPENS_A_VALUE.search(self.lead)) and _size(self.lead) > content_bytes
 
+    @cached_property
+    def mentioned_tools(self) -> set[str]:
+        """Those whose opening tag is only a word of a sentence. vLLM makes a call with no arguments of that."""
+        return set() if self.unread else set(_MENTIONED_TOOL.findall(self.text))
+
 
 def after_reasoning(text: str, reasoning: Digest) -> str | None:
     """What follows the reasoning that the server gave; None if `text` does not begin with that."""
@@ -83,12 +90,19 @@ def after_reasoning(text: str, reasoning: Digest) -> str | None:
     return None
 
 
-def read(text: str, tools: ToolSet, cut: bool, *, follows_reasoning: bool) -> Reading:
-    """`follows_reasoning` says that the server gave what came before `text` as reasoning."""
+def read(text: str, tools: ToolSet, cut: bool, *, follows_reasoning: bool, is_all_hidden: bool) -> Reading:
+    """`follows_reasoning` says that the server gave what came before `text` as reasoning.
+
+    `is_all_hidden` says that it hides reasoning, and gave no answer.
+    """
+    is_opened = bool(THINK_OPENERS.match(text.lstrip()))
     pieces, is_unclosed = _pieces(text, tools, cut)
+    if (follows_reasoning or is_opened) and not cut and (end := _end_of_abandoned_draft(pieces)):
+        pieces, is_unclosed = _pieces(text[end:], tools, cut)
+        pieces = Scanner(tools, is_raw=True).read_all(text[:end], cut=True) + pieces
     reasoning, answer = _split_at_end_of_reasoning(pieces)
     lead = "".join(map(text_of, takewhile(lambda piece: not isinstance(piece, Markup), answer)))
-    is_opened = bool(THINK_OPENERS.match(text.lstrip()))
+    is_opened |= cut and is_all_hidden and is_prose(lead)  # by the prompt
     # Some parsers end the reasoning at the first call. Other text before that may hold an end tag that is unknown here.
     is_unended = not reasoning and (is_opened or (follows_reasoning and not lead.strip()))
     pieces_in_order, places = reasoning + answer, standing.places(reasoning, answer, is_unended=is_unended)
@@ -129,6 +143,17 @@ def _pieces(text: str, tools: ToolSet, cut: bool) -> tuple[list[Piece], bool]:
         if isinstance(closed, Markup) and closed.calls and closed.calls[-1].end is not End.MISSING:
             return [*pieces[:at], replace(closed, is_quoted=last.is_quoted)], True
     return pieces, False
+
+
+def _end_of_abandoned_draft(pieces: list[Piece]) -> int:
+    """Where the reasoning ends, if that is inside a draft whose open value runs on into the answer's call; else 0."""
+    last = pieces[-1] if pieces else ""
+    if not (isinstance(last, Markup) and last.ambiguous) or last.nested or _split_at_end_of_reasoning(pieces)[0]:
+        return 0
+    closer = first_closer(last.text)
+    if closer is None or not OPENERS.search(last.text, closer.end()):
+        return 0
+    return sum(len(text_of(piece)) for piece in pieces[:-1]) + closer.start()
 
 
 def _split_at_end_of_reasoning(pieces: list[Piece]) -> tuple[list[Piece], list[Piece]]:
