@@ -79,7 +79,7 @@ class ForwardProxy:
             return None
         matches = []
         for base, tool in self._tools.get(_place(url), ()):
-            rest = _rest_below(base, inbound.path) if base.scheme == url.scheme else None
+            rest = rest_below(base, inbound.path) if base.scheme == url.scheme else None
             if tool.settings.envelope == "mcp" and base.scheme == url.scheme:
                 rest = _mcp_route(tool, rest, inbound.path)
             if rest is not None and (shared := _shared_parameters(base, url)) is not None:
@@ -143,13 +143,17 @@ def _place(url: URL) -> _Place:
     return (url.raw_host or "").lower().rstrip("."), url.port
 
 
-def _rest_below(base: URL, path: str) -> str | None:
-    """Segments are compared whole, and decoded: /%7Eann is below /~ann, and /api-docs is not below /api."""
-    wanted = base.raw_path.rstrip("/").split("/")
-    given = path.split("/", len(wanted))
-    if list(map(unquote, given[: len(wanted)])) != list(map(unquote, wanted)):
-        return None
-    return "".join(f"/{rest}" for rest in given[len(wanted) :])
+def rest_below(base: URL, path: str) -> str | None:
+    """Segments are compared whole, and decoded: /%7Eann is below /~ann, and /api-docs is not below /api.
+
+    Repeated slashes count as one, as they do in a contract's routes and for most servers.
+    """
+    for wanted in filter(None, base.raw_path.split("/")):
+        given, slash, rest = path.lstrip("/").partition("/")
+        if unquote(given) != unquote(wanted):
+            return None
+        path = slash + rest
+    return path
 
 
 def _shared_parameters(base: URL, url: URL) -> int | None:
@@ -163,9 +167,9 @@ def _mcp_route(tool: Tool, rest: str | None, path: str) -> str | None:
     speaks_sse = tool.settings.speaks_sse
     if speaks_sse and path == f"/tools/{tool.name}/messages":  # where the stream's first event sends the caller
         return "/messages"
-    if rest not in ("", "/"):
+    if rest is None or rest.strip("/"):
         return None
-    return "/sse" if speaks_sse else rest
+    return "/sse" if speaks_sse else rest[:1]
 
 
 def _shows_its_protocol(start: bytes) -> bool:

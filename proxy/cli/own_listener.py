@@ -2,12 +2,14 @@
 
 import contextlib
 import http.client
+import json
 import os
 
 import click
 
 
-def ask(method: str, path: str, seconds: float | None) -> bytes:
+def ask(method: str, path: str, seconds: float | None, key: str) -> bytes:
+    """`key` is one that the sidecar's answer has, and that of another program on the port would not."""
     host, _, port = (os.environ.get("QWEN_LISTEN", "").strip() or "127.0.0.1:8080").rpartition(":")
     address = f"{'127.0.0.1' if host in ('', '0.0.0.0', '[::]') else host}:{port}"
     try:
@@ -19,4 +21,7 @@ def ask(method: str, path: str, seconds: float | None) -> bytes:
         raise click.ClickException(f"no sidecar answers on {address} (QWEN_LISTEN): {error}") from None
     if response.status != 200:
         raise click.ClickException(f"{address}{path} answered HTTP {response.status}")
-    return body
+    with contextlib.suppress(ValueError):
+        if isinstance(answer := json.loads(body), dict) and key in answer:
+            return body
+    raise click.ClickException(f"the program on {address} is no sidecar; set QWEN_LISTEN to the sidecar's address")

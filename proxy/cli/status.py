@@ -17,6 +17,7 @@ from proxy.cli.own_listener import ask
 WATCH_SECONDS = 2
 
 _PIPE_WIDTH = 400  # without a terminal, as under a plain `kubectl exec`, no row is wrapped
+_OF_A_ROUTE = {"status": "its calls have begun to fail", "retyped": "its answers have another format"}
 
 
 @click.command()
@@ -32,7 +33,7 @@ def status(watch: bool, as_json: bool) -> None:
         console.width = _PIPE_WIDTH
     with contextlib.suppress(KeyboardInterrupt):
         while True:
-            answer = ask("GET", "/internal/status", 5)
+            answer = ask("GET", "/internal/status", 5, "not_ready_because")
             if as_json:
                 click.echo(answer)
             else:
@@ -48,7 +49,7 @@ def _show(report: dict[str, Any], console: Console) -> None:
     state = "ready" if report["ready"] else f"not ready ({report['not_ready_because']})"
     console.print(f"qwen-sidecar {report['version']}: {state}, {sum(report['in_flight'].values())} in flight")
     if report["contract_refused"]:
-        console.print("The contract files are refused, and a new pod would not start: see the log.", style="red")
+        console.print("The contract files are refused, and the last good ones serve: see the log.", style="red")
     table = Table("TOOL", "CALLS", "VERSIONS SEEN", "FAULTS", "DRIFT", "4XX", "CONTRACT", box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
@@ -59,8 +60,10 @@ def _show(report: dict[str, Any], console: Console) -> None:
     console.print(table if table.rows else "No tool is declared.")
     for name, tool in report["tools"].items():
         for drift in tool["drift"]:
-            what = f"{drift['path']} is {drift['kind']}" if drift["path"] else "its calls have begun to fail"
+            what = f"{drift['path']} is {drift['kind']}" if drift["path"] else _OF_A_ROUTE[drift["kind"]]
             console.print(printable(f"Drift in {name}, {drift['route'] or 'any call'}: {what}"), style="yellow")
+        if tool["shape_changes"].get("list"):
+            console.print(f"Drift in {name}: its list of tools has changed since start-up; see the log", style="yellow")
     if model := report["model"]:
         console.print(f"Model replies: {_counts(model['replies'])}. Faults: {_counts(model['faults'])}")
 

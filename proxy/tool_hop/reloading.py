@@ -104,7 +104,10 @@ class Reloader:
         self._metrics.contract_refused.set(0)
         self._publish()
         self._metrics.contract_reloads["ok"].inc()
-        self._log.write("info", "contract_reloaded", digests={tool.name: self.digests[tool.name] for tool in changed})
+        in_force = {name: digest for name, digest in self.digests.items() if digest}
+        self._log.write("info", "contract_reloaded", digests=in_force)
+        for warning in (each for file in loaded.contract_files for each in file.warnings):
+            self._log.write("warning", "contract_warning", message=warning)
 
     def _publish(self) -> None:
         self.digests = {name: digest_of(tool, self._in_force) for name, tool in self._in_force.tools.items()}

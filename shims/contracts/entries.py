@@ -1,9 +1,10 @@
-"""The keys of each kind of change in a contract file, and the change that they stand for."""
+"""The entries of a contract file: the keys of each kind of change, what they stand for, and the slips in a route."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from http import HTTPMethod
 from typing import Any
 
 import msgspec
@@ -27,6 +28,7 @@ from shims.contracts.changes import (
 from shims.contracts.code import Converter
 from shims.contracts.fields import ERROR, HEADER, INPUT, QUERY, REQUEST_ROOTS, STATUS
 from shims.contracts.presence import case_of
+from shims.contracts.routes import Pattern
 from shims.json import Raw, exact, paths
 from shims.json.paths import RESULT, Each, Path, show, up_to_last_each, within
 
@@ -39,6 +41,15 @@ TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"  # a header's name: RFC 9110 section 5.6.
 
 # They describe the connection or the body's bytes, which are the sidecar's to write.
 _FRAMING_HEADERS = re.compile("host|connection|keep-alive|upgrade|te|trailer|expect|transfer-encoding|content-length")
+# IANA's registry, which has WebDAV's, and those of caches, Vault, UPnP and Icecast.
+_OTHER_METHODS = (
+    "ACL BASELINE-CONTROL BIND CHECKIN CHECKOUT COPY LABEL LINK LOCK MERGE MKACTIVITY MKCALENDAR MKCOL MKREDIRECTREF "
+    "MKWORKSPACE MOVE ORDERPATCH PROPFIND PROPPATCH QUERY REBIND REPORT SEARCH UNBIND UNCHECKOUT UNLINK UNLOCK UPDATE "
+    "UPDATEREDIRECTREF VERSION-CONTROL BAN PURGE LIST SCAN NOTIFY SUBSCRIBE UNSUBSCRIBE SOURCE"
+)
+_METHODS = frozenset({"", *HTTPMethod, *_OTHER_METHODS.split()})  # a route with none matches any
+# A parameter as other routers write it: :id, <id>, [id], ${id} and ... But /things:batch and /:x:/ are real paths.
+_FOREIGN_PLACE = re.compile(r":[A-Za-z_][\w.-]*[*+]?|.*<.+>.*|\[.+\]|\$\{.+\}|\.\.\.")
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -191,7 +202,9 @@ def change_of(table: Table, load: LoadCode, *, is_of_envelopes: bool = False) ->
     """Raises `ValueError` for an entry that no chain could hold."""
     kinds = [kind for key, kind in KINDS.items() if key in table]
     if len(kinds) != 1:
-        raise ValueError(f"a change has exactly one of the keys {', '.join(KINDS)}")
+        raise ValueError(
+            f"a change has exactly one of the keys {', '.join(KINDS)}; this has {', '.join(table) or 'none'}"
+        )
     entry = msgspec.convert(table, kinds[0])
     change = replace(entry.change(load), keep=entry.keep, lossy=entry.lossy)
     if isinstance(change, Status):
@@ -229,6 +242,16 @@ def check_path(path: Path, *, is_of_envelopes: bool = False) -> None:
         raise ValueError("name one header, as in header.X-Api-Key")
     if path[0] == HEADER and _FRAMING_HEADERS.fullmatch(str(path[1])):
         raise ValueError(f"{path[1]} belongs to the connection, and no contract can change it")
+
+
+def slips_in(route: Pattern) -> Iterator[str]:
+    """Why no real call would match a route, though it parses."""
+    if route.method not in _METHODS:
+        yield f"{route.method} is no known method; a route with no method matches any"
+    path, _, query = route.text.split()[-1].partition("?")
+    for text in (*path.split("/"), *(parameter.partition("=")[2] for parameter in query.split("&"))):
+        if _FOREIGN_PLACE.fullmatch(text):
+            yield f"{text} matches only itself; write a parameter as {{name}}, or percent-encode text that is meant so"
 
 
 def summary(table: Table) -> str:

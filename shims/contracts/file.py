@@ -33,6 +33,7 @@ if TYPE_CHECKING:  # it loads jsonschema-rs
 ReadFile = Callable[[str], bytes]
 
 _HEADER = re.compile(rf"header\s*:\s*({entries.TOKEN})", re.IGNORECASE)
+_BEFORE_ANY_HANDLER = (405, 415, 501)  # a server gives these statuses without running the call
 
 
 class ProtobufEntry(Entry):
@@ -177,7 +178,9 @@ class _Reader:
         self._is_of_envelopes = False
 
     def file(self) -> ContractFile:
-        document, warnings = older.upgraded(tomllib.loads(text_of(self._sources.data), parse_float=entries.exact_float))
+        written = tomllib.loads(text_of(self._sources.data), parse_float=entries.exact_float)
+        is_older = written.get("format") != 3
+        document, warnings = older.upgraded(written)
         entry = msgspec.convert(document, ContractEntry)
         self._is_of_envelopes = entry.envelope
         if not entry.version and not entry.envelope:
@@ -190,7 +193,10 @@ class _Reader:
             header, path = _version_source(entry.version_from)
         xml_root = entry.xml_root and entry.xml_root.strip()
         contract = Contract(self._versions(entry.version), refusals, header, path, xml_root, entry.envelope)
-        named = tuple(f"{self._sources.name}: {warning}" for warning in warnings)
+        slips = [f"route {route}: {slip}" for _, route in contract.patterns for slip in entries.slips_in(route)]
+        if slips and not is_older:  # a file of an older format has always loaded with them
+            raise ValueError(slips[0])
+        named = tuple(f"{self._sources.name}: {each}" for each in (*warnings, *slips, *_unproven(refusals)))
         return ContractFile(self._sources, contract, Lineages(contract), named)
 
     def _versions(self, tables: list[Table]) -> list[Version]:
@@ -410,6 +416,14 @@ def _refusal(entry: int | RefusalEntry) -> Refusal:
         return Refusal(entry.status, None if entry.body is None else re.compile(entry.body))
     except re.error as error:
         raise ValueError(f"{entry.body!r} is not a regular expression: {error}") from None
+
+
+def _unproven(refusals: tuple[Refusal, ...]) -> Iterator[str]:
+    for status in (each.status for each in refusals if each.body is None and each.status not in _BEFORE_ANY_HANDLER):
+        yield (
+            f"refusals: a call that runs and then answers {status} would be sent again, many times; write "
+            f'{{ status = {status}, body = "..." }} with text that only a refusal has'
+        )
 
 
 def _version_source(text: str | None) -> tuple[str | None, Path | None]:

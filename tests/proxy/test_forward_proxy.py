@@ -109,7 +109,9 @@ def echoing(greeting=b""):
         ("localhost", "/one?action=delete", None, None),
         ("localhost", "/api-docs", None, None),
         ("localhost", "/api/../other", None, None),
-        ("localhost", "//api/x", None, None),
+        ("localhost", "//api/rows/7", "shop", "/api/v2/rows/7"),
+        ("localhost", "/api//admin/x", "admin", "/api/admin/x"),
+        ("localhost", "//other/api", None, None),
         ("127.0.0.1", "/api/rows/7", None, None),
     ],
 )

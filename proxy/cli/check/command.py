@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -59,7 +60,9 @@ def check(
         if problems := misspellings(settings):
             raise SettingsError(problems)
         owner = tool_named(tool, settings)
-        outcome = report.Outcome([*samples.offline(settings, files, owner, route_named(route), status)], allow_loss)
+        answers: samples.Answers = defaultdict(list)
+        trials = samples.offline(settings, files, owner, route_named(route), status, answers)
+        outcome = report.Outcome([*trials], allow_loss)
         outcome.warnings += [*settings.warnings, *dict.fromkeys(samples.warnings(settings))]
         if recordings:
             flags = {Kind.NEW_FIELD: allow_new_fields, Kind.FEWER_ITEMS: allow_fewer_items}
@@ -69,10 +72,15 @@ def check(
             outcome.warnings += outcome.proof.warnings
         elif live:
             outcome.warnings += (skipped := samples.skipped(settings))
-            if not (called := [*uvloop.run(samples.live(settings)), *in_force.stale_contracts(settings)]):
+            if not (called := [*uvloop.run(samples.live(settings, answers)), *in_force.stale_contracts(settings)]):
                 why = "QWEN_TOOL_<NAME>_SAMPLE_ROUTE: no tool has one, or a SAMPLE_INPUT, so --live has nothing to call"
                 raise SettingsError([why, *skipped])
             outcome.trials += called
+        for found in samples.idle_changes(settings, answers):
+            if isinstance(found, str):
+                outcome.warnings.append(found)
+            else:
+                outcome.trials.append(found)
     except SettingsError as error:
         said = json.dumps({"ok": False, "errors": error.problems, "warnings": [], "results": []}) if as_json else error
         click.echo(said, err=not as_json)

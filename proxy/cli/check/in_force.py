@@ -17,7 +17,7 @@ _SECONDS = 5
 def stale_contracts(settings: Settings) -> Iterator[Trial]:
     """There are none where no sidecar runs, as in a pipeline."""
     try:
-        running = json.loads(own_listener.ask("GET", "/internal/status", _SECONDS))["tools"]
+        running = json.loads(own_listener.ask("GET", "/internal/status", _SECONDS, "tools"))["tools"]
         held = {name: tool["contract_digest"] for name, tool in running.items()}
     except (click.ClickException, ValueError, LookupError, TypeError, AttributeError):
         return

@@ -1,10 +1,9 @@
 """What a contract and its samples say about each other: changes that touch nothing, and versions that look alike."""
 
 import contextlib
-import re
-from collections.abc import Iterator
+import difflib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from http import HTTPMethod
 
 from msgspec import structs
 
@@ -19,6 +18,7 @@ from shims.contracts.lineage import Lineage, Lineages
 from shims.contracts.migration import Migration, Rules
 from shims.contracts.model import Operation
 from shims.contracts.routes import Pattern
+from shims.derive.fields.links import folded
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import reading
 from shims.http.documents import Payload, Scope, Source, WayBack
@@ -28,9 +28,7 @@ from shims.json.editing import closed
 from shims.json.paths import RESULT, Path
 
 _OF_A_TRIAL = Rules(adds_defaults=False, spares_both_names=True)
-_OF_WEBDAV = ("PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH")
-_METHODS = frozenset({"", *HTTPMethod, "QUERY", "PURGE", *_OF_WEBDAV})  # a route with none matches any
-_FOREIGN_PLACE = re.compile(r"^:[A-Za-z_]|<.+>|^\[.+\]$|^\$$|^\.\.\.$")  # :id, <id>, [id], ${id} and ...
+_ALIKE = 0.8  # two letters swapped in a name of five
 
 # A change that finds work in a sample, between its version's rank and the first value at its path.
 Met = tuple[int, Change, Raw | None]
@@ -45,6 +43,7 @@ class Sample:
     source: Source
     chain: Chain
     rank: int
+    is_live: bool = False
 
 
 def samples_of(tool: ToolSettings) -> Iterator[Sample]:
@@ -65,19 +64,69 @@ def samples_of(tool: ToolSettings) -> Iterator[Sample]:
                 yield sample
 
 
-def idle_changes(tool: ToolSettings) -> Iterator[Trial]:
-    """A change to the result that no sample gives work to most likely has a misspelt path."""
-    is_idle: dict[tuple[str, str], bool] = {}  # by the change's version and label
-    for sample in samples_of(tool):
+def sample_of(trial: Trial, payload: Payload, source: Source, *, is_live: bool) -> Sample | None:
+    """An answer that no contract names, in the version that its trial found. None if that found none."""
+    name, lineage = trial.written_as.partition(" ")[2], source.lineage(payload.way.steps)
+    names = (chain := lineage.result if lineage else source.envelopes.result).names
+    if payload.failed or name not in names:
+        return None
+    return Sample(trial.sample, payload, source, chain, names.index(name), is_live)
+
+
+def idle_changes(tool: ToolSettings, others: Iterable[Sample]) -> Iterator[Trial | str]:
+    """A change to the result that no sample gives work to most likely has a misspelt path.
+
+    A live answer may simply lack an optional field. So that is only a warning, unless it has nearly the same name.
+    """
+    touched, idle = set[tuple[str, str]](), dict[tuple[str, str], tuple[Change, Sample]]()  # by version and label
+    for sample in sorted([*samples_of(tool), *others], key=lambda sample: sample.is_live):
         chain, reached = sample.chain, reached_by(sample)
-        for rank, part in enumerate(chain.parts if reached is not None else ()):
+        if reached is None:
+            continue
+        touched |= {(chain.names[rank], label) for rank, label in reached}
+        for rank, part in enumerate(chain.parts):
             for change in part.changes:
                 if change.path[0] in (part.field, chain.parts[rank - 1].field):
-                    key = chain.names[rank], change.label
-                    is_idle[key] = is_idle.get(key, True) and (rank, change.label) not in (reached or ())
-    for version, label in filter(is_idle.get, is_idle):
-        message = f"version {version}: {label} touches nothing in any sample; is its path misspelt?"
-        yield Trial(tool.name, "contract", failure=Fault(ToolReason.MISSING_FIELD, message))
+                    idle.setdefault((chain.names[rank], change.label), (change, sample))
+    for (version, label), (change, sample) in idle.items():
+        if (version, label) in touched:
+            continue
+        start = f"version {version}: {label} touches nothing in"
+        if not sample.is_live:
+            yield _failure(tool, ToolReason.MISSING_FIELD, f"{start} any sample; is its path misspelt?")
+        elif name := _nearly_in(sample, change):
+            advice = f"which has a field that is spelt nearly like {name}; mend the path, or add a sample that has it"
+            yield _failure(tool, ToolReason.MISSING_FIELD, f"{start} the live answer, {advice}")
+        else:
+            yield f"{tool.name}: {start} the live answer, so it is untried"
+
+
+def always_ambiguous(tool: ToolSettings) -> Iterator[Trial]:
+    """Where nothing can say which of two versions wrote an answer, the call runs and its caller gets a 502.
+
+    A change of a whole version may be for a field that no answer has. It fails only if a sample shows the field.
+    """
+    file, is_translated = tool.own_contract, tool.mode != "observe" and tool.envelope in ("none", "wrap")
+    if file is None or not (is_translated and (tool.url or tool.command)):
+        return
+    if tool.writer_version or file.contract.version_header or file.contract.version_path:
+        return
+    shown = {met for sample in samples_of(tool) for met in reached_by(sample) or ()}
+    for route, lineage in file.lineages.examples():
+        chain = lineage.result
+        for rank in filter(chain.looks_like_the_one_before, range(1, len(chain.parts))):
+            changes, of_any_call = chain.parts[rank].changes, file.lineages.of_any_call.result.parts[rank].changes
+            # The form that a replica accepts can tell its version, and so can a field that only one version has.
+            if lineage.request.parts[rank].changes or any(isinstance(change, Presence) for change in changes):
+                continue
+            general = {change.label for change in of_any_call}
+            for label in (each.label for each in changes if each.label not in general or (rank, each.label) in shown):
+                answers = f"each answer to {route}" if route else "each answer"
+                message = (
+                    f"version {chain.names[rank]}: {label} leaves no trace, so {answers} with that field would be "
+                    "an error; set version_from or WRITER_VERSION"
+                )
+                yield _failure(tool, ToolReason.AMBIGUOUS_PAYLOAD, message)
 
 
 def lookalikes(tool: ToolSettings) -> Iterator[str]:
@@ -93,15 +142,29 @@ def lookalikes(tool: ToolSettings) -> Iterator[str]:
             yield f"{tool.name}: {versions} cannot be told apart by their shape{where}; {advice}"
 
 
-def dead_routes(tool: ToolSettings) -> Iterator[str]:
-    """Routes that load, and that no real call would match."""
-    for _, route in tool.own_contract.contract.patterns if tool.own_contract else ():
-        start = f"{tool.name}: the route {route} matches no"
-        if route.method not in _METHODS:
-            yield f"{start} usual call, since {route.method} is no known method"
-        texts = [segment[0] for segment in route.segments] + [value for _, value in route.query]
-        for text in (text for text in texts if isinstance(text, str) and _FOREIGN_PLACE.search(text)):
-            yield f"{start} call that lacks the very text {text}; write a parameter as {{name}} or *"
+def _failure(tool: ToolSettings, reason: ToolReason, message: str) -> Trial:
+    return Trial(tool.name, "contract", failure=Fault(reason, message))
+
+
+def _nearly_in(sample: Sample, change: Change) -> str | None:
+    """A name in the change's paths that the sample lacks, where it has one that is nearly the same."""
+    named = {step for each in sample.chain.changes for path in each.paths for step in path}
+    places = [
+        (path[:at], name) for path in change.paths for at, name in enumerate(path) if at and isinstance(name, str)
+    ]
+    for fields in _fields_of(sample) or ():
+        for parent, name in places:
+            keys = {key for holder in fields.objects(parent) for key in holder}
+            if name not in keys and any(_is_a_slip(name, key) for key in keys - named):
+                return name
+    return None
+
+
+def _is_a_slip(one: str, other: str) -> bool:
+    """`item` beside `items` or `item_id` is another field."""
+    one, other = str(folded(one)), str(folded(other))
+    is_a_part = one != other and (one in other or other in one)
+    return not is_a_part and difflib.SequenceMatcher(None, one, other).ratio() >= _ALIKE
 
 
 def _lookalikes_in(chain: Chain) -> Iterator[str]:
@@ -134,6 +197,14 @@ def _as_asked(sample: Sample) -> dict[Path, Raw]:
 
 
 def _changes_met(sample: Sample) -> list[Met] | None:
+    with contextlib.suppress(ToolResponseError, JsonError):
+        if (trees := _fields_of(sample)) is not None:
+            return [each for fields in trees for each in met_in(sample.chain, fields, sample.rank)]
+    return None
+
+
+def _fields_of(sample: Sample) -> list[Fields] | None:
+    """Its result, or that of each of its lines. None if it is unreadable."""
     source, chain, payload = sample.source, sample.chain, sample.payload
     name = chain.parts[sample.rank].field
     with contextlib.suppress(ToolResponseError, JsonError):
@@ -145,8 +216,7 @@ def _changes_met(sample: Sample) -> list[Met] | None:
             document = reading.read_value(payload, source, scope, [])
             is_by_line = FORMATS[document.format].is_by_line and source.framing == "none"
             values = document.fields[RESULT] if is_by_line else [document.fields[RESULT]]
-        trees = (Fields({name: value}, chain.roots if document.untyped else ()) for value in values)
-        return [each for fields in trees for each in met_in(chain, fields, sample.rank)]
+        return [Fields({name: value}, chain.roots if document.untyped else ()) for value in values]
     return None
 
 

@@ -1,8 +1,10 @@
 """Finds what there is to try: the contracts' samples, the files on the command line, and the live tools."""
 
 import asyncio
+import itertools
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +23,8 @@ from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http.documents import Payload, Reader, Source
 from shims.http.requests import Request
 
+Answers = defaultdict[str, list[review.Sample]]  # by tool: the files and live answers that have been tried
+
 
 def owners(settings: Settings) -> list[ToolSettings]:
     """Those whose contracts are checked: each tool, and a stand-in for the shared file where no tool has tried it."""
@@ -31,7 +35,7 @@ def owners(settings: Settings) -> list[ToolSettings]:
 
 
 def offline(
-    settings: Settings, files: Sequence[Path], owner: ToolSettings, call: Call | None, status: int
+    settings: Settings, files: Sequence[Path], owner: ToolSettings, call: Call | None, status: int, answers: Answers
 ) -> Iterator[Trial]:
     """`files` are answers of the tool `owner` to `call`. Raises `SettingsError` for one that cannot be read."""
     reader = settings.reader_of(owner)
@@ -41,7 +45,9 @@ def offline(
         except OSError as error:
             raise SettingsError([f"{path}: {error.strerror}"]) from None
         payload = Payload(data, content_type_of(path.name), status >= 400, status, way)
-        yield from _trials(owner.name, path.name, payload, owner.source, reader)
+        trials = [*_trials(owner.name, path.name, payload, owner.source, reader)]
+        answers[owner.name] += filter(None, [review.sample_of(trials[0], payload, owner.source, is_live=False)])
+        yield from trials
     shared_samples = {
         sample for version in settings.envelopes.lineages.contract.versions for sample in version.own.samples
     }
@@ -50,8 +56,7 @@ def offline(
         for sample in review.samples_of(tool):
             if not (is_declared and (sample.name, sample.payload.data) in shared_samples):
                 yield from _trials(tool.name, sample.name, sample.payload, sample.source, terms.reader)
-        if tool.contracts_file or tool.own_contract or not is_declared:
-            yield from review.idle_changes(tool)
+        yield from review.always_ambiguous(tool)
         for _, lineage in tool.own_contract.lineages.examples() if tool.own_contract else ():
             yield from (Trial(tool.name, "contract", failure=fault) for fault in paging.lost_by_schemas(lineage))
         if _has_mcp_tools(tool):
@@ -64,12 +69,25 @@ def offline(
             yield from _sample_call(tool, terms)
 
 
+def idle_changes(settings: Settings, answers: Answers) -> Iterator[Trial | str]:
+    """Failures and warnings, once every sample has been tried."""
+    for tool in owners(settings):
+        if tool.contracts_file or tool.own_contract or tool.name not in settings.tools:
+            yield from review.idle_changes(tool, answers[tool.name])
+        called = [answer for answer in answers[tool.name] if answer.is_live]
+        file = tool.own_contract
+        if file and file.lineages.has_routes and any(each.chain is file.lineages.of_any_call.result for each in called):
+            yield f"{tool.name}: the sample call matches no route of the contract, so none was tried"
+
+
 def warnings(settings: Settings) -> Iterator[str]:
     for file in settings.contract_files:
         yield from file.warnings
+    for one, other in itertools.combinations(settings.tools.values() if "proxy" in settings.listeners else (), 2):
+        if one.url and one.url == other.url:
+            yield f"{one.name} and {other.name} have the same URL, so a caller with http_proxy reaches only {one.name}"
     for tool in owners(settings):
         yield from review.lookalikes(tool)
-        yield from review.dead_routes(tool)
         if _has_mcp_tools(tool):
             from proxy.cli.check import mcp
 
@@ -87,11 +105,11 @@ def skipped(settings: Settings) -> list[str]:
     return lines
 
 
-async def live(settings: Settings) -> list[Trial]:
+async def live(settings: Settings, answers: Answers) -> list[Trial]:
     """One call for each tool. It is asked the same whoever the reader is, so its answer stands for all of them."""
     async with own_resources(settings) as (resources, client):
         tools = [Tool(tool, resources, client) for tool in settings.tools.values() if tool.url or tool.command]
-        calls = (_call(tool) for tool in tools if Sample(tool).has_a_call and tool.settings.envelope != "mcp")
+        calls = (_call(tool, answers) for tool in tools if Sample(tool).has_a_call and tool.settings.envelope != "mcp")
         lists = (_list(tool, resources) for tool in tools if tool.settings.envelope == "mcp")
         return [trial for trials in await asyncio.gather(*calls, *lists) for trial in trials]
 
@@ -107,14 +125,21 @@ async def _list(tool: Tool, resources: Resources) -> list[Trial]:
     return [await mcp.live(tool, resources)]
 
 
-async def _call(tool: Tool) -> list[Trial]:
+async def _call(tool: Tool, answers: Answers) -> list[Trial]:
     try:
         payload = await Sample(tool).call()
     except ToolResponseError as error:
         return [Trial(tool.name, "live", failure=error.fault)]
     if tool.settings.envelope == "passthrough":
         return [Trial(tool.name, "live", "not read")]
-    return [*_trials(tool.name, "live", payload, tool.terms.source, tool.terms.reader)]
+    source = tool.terms.source
+    trials = [*_trials(tool.name, "live", payload, source, tool.terms.reader)]
+    lineage, is_html = source.lineage(payload.way.steps), payload.content_type.lower().startswith("text/html")
+    if lineage and lineage.reads_results and is_html and trials[0].written_as == "not read":
+        message = "the answer is HTML, such as a login page, which the contract cannot change"
+        return [Trial(tool.name, "live", failure=Fault(ToolReason.UNKNOWN_FORMAT, message))]
+    answers[tool.name] += filter(None, [review.sample_of(trials[0], payload, source, is_live=True)])
+    return trials
 
 
 def _sample_call(tool: ToolSettings, terms: Terms) -> Iterator[Trial]:

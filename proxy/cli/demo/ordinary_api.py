@@ -16,7 +16,7 @@ ROUTE = """\
 """
 CONTRACT = f"""\
 format = 3
-refusals = [404]
+refusals = [{{ status = 404, body = "^$" }}]
 
 [[version]]
 name = "old"

@@ -47,7 +47,7 @@ def test_convert_does_not_overwrite_its_input(tmp_path):
     ("change", "lost"),
     [
         ('{ remove = "result.a" }', "result.a has no place"),
-        ('{ map = "result.a", values = [[5, 1.10]] }', "restore result.a"),
+        ('{ map = "result.a", values = [[5, 1.10], [1.10, 1.10]], back = [[1.10, 5]] }', "restore result.a"),
     ],
 )
 def test_check_reports_what_would_be_lost(tmp_path, change, lost):
@@ -153,3 +153,10 @@ def test_check_live_fails_on_an_ordinary_apis_answer_that_does_not_parse(upstrea
     upstream.answer(b'{"rows": [')
     ran = run_command("check", "--live", QWEN_TOOL_A_URL=upstream.url, QWEN_TOOL_A_SAMPLE_ROUTE="GET /rows")
     assert (ran.returncode, b"invalid_json" in ran.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("command", "body"), [("status", b"{}"), ("drain", b"[]"), ("probe", b"ok")])
+def test_another_program_on_the_sidecars_port_is_named(upstream, command, body):
+    upstream.answer(body)
+    ran = run_command(command, QWEN_LISTEN=f"127.0.0.1:{upstream.port}")
+    assert (ran.returncode, b"is no sidecar" in ran.stderr) == (1, True)

@@ -15,6 +15,7 @@ from proxy.cli.check.har.differences import Finding, Kind, Seen
 from proxy.cli.check.har.forms import Form, Forms
 from proxy.cli.check.har.replay import Replay, as_recorded
 from proxy.cli.own_resources import own_resources
+from proxy.forward_proxy import rest_below
 from proxy.settings import Settings, SettingsError, ToolSettings
 from proxy.tool_hop import negotiation
 from proxy.tool_hop.flow import Flow
@@ -133,10 +134,9 @@ def _bases(settings: Settings, options: Options) -> dict[str, URL]:
 def _place_of(call: Call, bases: dict[str, URL]) -> tuple[str, str] | None:
     """The tool with the longest URL that the call is under, and the path below that."""
     below = [
-        (name, call.url.raw_path.removeprefix(prefix))
+        (name, rest)
         for name, base in bases.items()
-        if _origin(call.url) == _origin(base)
-        and f"{call.url.raw_path}/".startswith(f"{(prefix := base.raw_path.rstrip('/'))}/")
+        if _origin(call.url) == _origin(base) and (rest := rest_below(base, call.url.raw_path)) is not None
     ]
     return min(below, key=lambda place: len(place[1]), default=None)
 

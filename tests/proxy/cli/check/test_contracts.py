@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from proxy.cli import main
-from tests.contracts import contract
+from tests.contracts import contract, versions
+from tests.contracts import route as route_of
 from tests.harness import free_port
 
 
@@ -156,16 +157,93 @@ def test_live_sends_the_sample_route_in_its_form_and_names_the_tools_that_it_ski
 @pytest.mark.parametrize(
     ("route", "said"),
     [
-        ("GET /users/:id", "the very text :id"),
-        ("GET /users/<int:id>/posts", "the very text <int:id>"),
-        ("/users/[id]", "the very text [id]"),
-        ("GET /users?id=<id>", "the very text <id>"),
+        ("GET /users/:id", ":id matches only itself"),
+        ("GET /users/<int:id>/posts", "<int:id> matches only itself"),
+        ("/users/[id]", "[id] matches only itself"),
+        ("/users/${id}", "${id} matches only itself"),
+        ("GET /users?id=<id>", "<id> matches only itself"),
         ("GTE /users", "GTE is no known method"),
         ("POST /jobs/{id}:cancel", None),
+        ("POST /v1/things:batch", None),
+        ("GET /:x:/%3Aid/:/timeline", None),
         ("PROPFIND /files/$metadata/a:b", None),
+        ("LIST /v1/secret", None),
     ],
 )
-def test_a_route_that_no_call_would_match_gets_a_warning(run, route, said):
-    text = f'format = 3\n[[version]]\nname = "1"\n[[version]]\nname = "2"\n[[version.route]]\nmatch = "{route}"'
-    ran = run(text, "check", "--json")
-    assert (ran.exit_code, [said in each for each in json.loads(ran.stdout)["warnings"]]) == (0, [True] if said else [])
+def test_a_route_that_no_call_would_match_is_refused(run, route, said):
+    ran = run(versions("", route_of(route)), "check")
+    assert (ran.exit_code, (said or "") in ran.stderr) == (2 if said else 0, True)
+
+
+def test_such_a_route_in_an_older_file_loads_with_a_warning(run):
+    ran = run(versions("", route_of("GET /users/:id")).replace("format = 3", "format = 2"), "check")
+    assert (ran.exit_code, ":id matches only itself" in ran.stderr) == (0, True)
+
+
+def test_a_misspelt_kind_of_change_is_named(run):
+    assert "this has renam, to" in run(contract('renam = "result.a", to = "result.b"'), "check").stderr
+
+
+@pytest.mark.parametrize(
+    ("refusal", "warns"), [("404", True), ("422", True), ("405", False), ('{ status = 404, body = "^$" }', False)]
+)
+def test_a_refusal_that_a_call_which_ran_could_give_is_warned_of(run, refusal, warns):
+    ran = run(contract([], head=f"refusals = [{refusal}]"), "check")
+    assert (ran.exit_code, "would be sent again" in ran.stderr) == (0, warns)
+
+
+def renaming(to, match="GET /orders/{id}", old="order_id"):
+    return versions("", route_of(match, None, f'rename = "result.{old}", to = "result.{to}"'))
+
+
+@pytest.mark.parametrize(("to", "status"), [("orderId", 0), ("orderID", 1)])
+def test_a_file_counts_as_a_sample_of_its_route(run, to, status):
+    options = "--tool", "t", "--route", "GET /orders/1", "s.json"
+    ran = run(renaming(to), "check", *options, files={"s.json": {"total": 2.5, "orderId": 1}})
+    assert (ran.exit_code, "touches nothing" in ran.stdout) == (status, bool(status))
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "status", "said"),
+    [
+        (renaming("orderId"), b'{"orderId": 1}', 0, ""),
+        (renaming("orderId"), b'{"order_id": 1}', 0, ""),
+        (renaming("orderID"), b'{"orderId": 1}', 1, "spelt nearly like"),
+        (renaming("orderId", old="ordre_id"), b'{"order_id": 1}', 1, "spelt nearly like ordre_id"),
+        (renaming("orderId"), b'{"total": 1, "order_ids": []}', 0, "so it is untried"),
+        (renaming("orderId", "GET /ordres/{id}"), b'{"orderId": 1}', 0, "matches no route"),
+        (renaming("orderId"), b"<!doctype html><p>Log in", 1, "the answer is HTML"),
+    ],
+)
+def test_live_holds_the_contract_against_the_answer(run, upstream, text, answer, status, said):
+    upstream.answer(answer, content_type="text/html" if answer.startswith(b"<") else "application/json")
+    ran = run(text, "check", "--live", QWEN_TOOL_T_URL=upstream.url, QWEN_TOOL_T_SAMPLE_ROUTE="GET /orders/1")
+    assert (ran.exit_code, said in ran.output, "Warning" in ran.output) == (status, True, bool(said and not status))
+
+
+SCALE = 'scale = "result.amount", by = 100'
+CHARGE = route_of("POST /charge", None, SCALE)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "status"),
+    [
+        (versions("", CHARGE), {}, 1),
+        (contract(SCALE) + SAMPLE, {}, 1),
+        (contract(SCALE), {}, 0),
+        (versions("", CHARGE), {"QWEN_TOOL_T_WRITER_VERSION": "1"}, 0),
+        (versions("", CHARGE), {"QWEN_TOOL_T_MODE": "observe"}, 0),
+        (versions("", CHARGE, head='version_from = "header:V"'), {}, 0),
+        (versions("", route_of("POST /v2/charge", "POST /charge", SCALE), head="refusals = [405]"), {}, 0),
+        (versions("", route_of("POST /charge", None, SCALE, 'rename = "result.a", to = "result.b"')), {}, 0),
+    ],
+)
+def test_a_contract_whose_answers_can_only_be_ambiguous_fails(run, text, settings, status):
+    ran = run(text, "check", files={"new.json": {"amount": 100}}, QWEN_TOOL_T_URL="http://shop", **settings)
+    assert (ran.exit_code, "leaves no trace" in ran.stdout) == (status, bool(status))
+
+
+def test_two_tools_with_one_url_are_warned_of_where_the_url_chooses_the_tool(run):
+    tools = {"QWEN_TOOL_A_URL": "http://shop", "QWEN_TOOL_B_URL": "http://shop"}
+    assert "same URL" not in run("", "check", **tools).stderr
+    assert "reaches only a" in run("", "check", **tools, QWEN_PROXY_LISTEN="127.0.0.1:0").stderr
