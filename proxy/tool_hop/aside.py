@@ -5,6 +5,8 @@ No caller waits for any of it, except for the check of a small answer, and all o
 
 import asyncio
 import contextlib
+import functools
+import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -36,6 +38,8 @@ CHECKED_BYTES_A_SECOND = 16 << 20
 COLLECT_SECONDS = 5  # an answer that takes longer is a stream, of which nothing may be kept
 DELAY_SECONDS = 0.2  # shapes are learned in batches, long after their answers have gone out
 
+_A_FORMAT = re.compile("json|xml|html|csv|te?xt|pdf|ya?ml|proto|media|raw")
+
 
 class Aside:
     def __init__(self, log: Log) -> None:
@@ -53,17 +57,35 @@ class Aside:
         if flow.tool.settings.envelope == "passthrough" or not (is_checkable or is_observed):
             return None
         is_data = row is not None and row is not TEXT and not row.is_binary and output.status < 300 and not flow.faults
+        if not is_data and (row is None or row is TEXT or row.is_binary):
+            self.watch_unread(flow, output)
         return Check(self, flow, output, row if is_data else None, is_checkable) if is_data or is_observed else None
 
     def watch(self, flow: Flow, payload: Payload, name: str, came_as: str, *, path: str | None = None) -> None:
         """Has the tool's watcher learn from a successful answer as its reader got it, in the format `name`."""
         watcher, size = flow.tool.watcher, len(payload.data)
         if watcher and flow.inbound and _reads_as_the_pod_does(flow) and watcher.wants(size) and self.reserve(size):
-            learn = _learning(flow, watcher, payload, name, came_as == "xml", path)
-            self._to_learn.append((size, learn))
-            if not self._is_learning:
-                self._is_learning = True
-                self.start(self._learn_all())
+            self._learn_later(size, _learning(flow, watcher, payload, name, came_as == "xml", path))
+
+    def watch_unread(self, flow: Flow, output: Output) -> None:
+        """For an answer in no format that has a shape, such as HTML. Its route may have had one."""
+        watcher, given = flow.tool.watcher, output.headers
+        is_content = output.status == 200 and output.has_whole_body and given.get("Content-Length") != "0"
+        if watcher and is_content and not output.is_event_stream and watcher.wants_unread():
+            content_type = given.get("Content-Type", "").lower()
+            row = format_of(content_type)
+            note = _noting_format(flow, watcher, row.name if row else "html" if "html" in content_type else "other")
+
+            async def learn() -> None:
+                note()
+
+            self._learn_later(0, learn)  # in its turn, after the answers that came before it
+
+    def _learn_later(self, size: int, learn: Callable[[], Awaitable[None]]) -> None:
+        self._to_learn.append((size, learn))
+        if not self._is_learning:
+            self._is_learning = True
+            self.start(self._learn_all())
 
     def reserve(self, size: int) -> bool:
         """A negative size gives the room back."""
@@ -238,8 +260,10 @@ def _learning(
     tool, terms, reader, replica = flow.tool, flow.tool.terms, flow.reader, flow.replica
     method, path = (flow.request.method, flow.request.rest) if path is None else ("", path)
     source = replace(flow.terms.source, framing="none") if tool.settings.envelope == "mcp" else flow.terms.source
+    note_format = _noting_format(flow, watcher, name)
 
     async def learn() -> None:
+        note_format()
         size = len(payload.data)
         is_quick = size < SMALL_BYTES or (name == JSON.name and size <= PASSED_JSON_BYTES)  # most of it is skipped over
         values, is_untyped = await tool.run(
@@ -249,6 +273,17 @@ def _learning(
             watcher.learn(method, path, values, is_untyped or was_xml, replica)
 
     return learn
+
+
+def _noting_format(flow: Flow, watcher: Watcher, name: str) -> Callable[[], None]:
+    """A caller may choose the format, by a header, `?format=xml` or `/7.xml`. So each choice is learned apart."""
+    if flow.terms.source.framing != "none" or flow.tool.settings.envelope == "mcp":
+        return lambda: None
+    request, given = flow.request, flow.request.headers
+    in_url = _A_FORMAT.findall(f"{request.rest[-6:]}?{request.query[:1024]}".lower())
+    asked = given.get("Accept"), given.get("Content-Type", "").partition(";")[0], flow.reader.accepts, *in_url
+    name = JSON.name if name == "jsonl" else name  # a request's body may ask for a stream
+    return functools.partial(watcher.learn_format, request.method, request.rest, asked, name, flow.replica)
 
 
 def _reads_as_the_pod_does(flow: Flow) -> bool:

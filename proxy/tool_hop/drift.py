@@ -1,7 +1,7 @@
 """Watches one tool for drift: chooses the answers to learn from, and counts and logs what has changed."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -51,6 +51,7 @@ class Watcher:
         self._name, self._series, self._log, self._is_mcp = name, series, log, is_mcp
         self._small = Allowance(ANSWERS_A_SECOND, BURST)
         self._large = Allowance(BYTES_A_SECOND, 8 * BYTES_A_SECOND)
+        self._unread = Allowance(ANSWERS_A_SECOND, CALM_BURST)
         self._calls = self._client_errors = 0
         self.reset()
 
@@ -64,6 +65,14 @@ class Watcher:
             self._small.most = BURST if self._shapes.calm < CALM_FROM else CALM_BURST
             return self._small.take(1, time.monotonic())
         return size <= MAX_WATCHED_BYTES and self._large.take(size, time.monotonic())
+
+    def wants_unread(self) -> bool:
+        """The same for an answer of which only the format is learned."""
+        return self._unread.take(1, time.monotonic())
+
+    def learn_format(self, method: str, path: str, asked: Hashable, name: str, replica: Replica) -> None:
+        for drift in self._shapes.learn_format(method, self._segments(path), asked, name):
+            self._announce(drift, {"format": name, **replica})
 
     def learn(self, method: str, path: str, values: Sequence[Any], is_untyped: bool, replica: Replica) -> None:
         """Takes in a successful answer: its pruned value, or several for JSON Lines. Those of XML are untyped."""

@@ -2,9 +2,9 @@
 
 - A **place** is one path of a shape, with what has been seen there.
 - An answer **deviates** at a place if it lacks a field that used to be there, or has a type that never was.
-- **Drift** is a deviation, or a status that says a route is gone, that has come too often to be chance.
+- **Drift** is a deviation, another format, or a status that says a route is gone, that has come too often to be chance.
 
-      pruning ──▶ routes ──▶ places, statuses ──▶ report
+      pruning ──▶ routes ──▶ places, formats, statuses ──▶ report
                        data_keys
 """
 

@@ -15,6 +15,7 @@ T = TypeVar("T")
 LEARNED_FROM = 50  # answers
 WINDOW, DRIFT_FROM = 20, 10  # answers that lack a required field, among the latest
 CANARY_ANSWERS = 3  # that show a clear change, however rarely they come
+BY_CHANCE = 1e-6  # a rare absence is drift once it is this unlikely that the field was always so
 USUAL_FROM = 45  # of the first answers, that have a field
 IN_A_ROW = 20  # answers that lack a usual field
 NEW_KEYS_FOR_A_MAP = 30  # answers that each brought a key not seen before
@@ -77,6 +78,8 @@ class Place:
     has_drifted: bool = False
     missing: int = 0  # a bit for each of the latest answers, set where this field was absent
     absent_in_a_row: int = 0
+    absences: int = 0  # of a required field, in all
+    unbroken: int = 0  # its object's answers before the first of those
     # Counts of answers, made when first needed: by the late key that came in this field's place, and by new type.
     replacements: Counter[str | Each] | None = None
     new_types: Counter[str] | None = None
@@ -163,10 +166,21 @@ class Place:
         """Judges an answer that has these keys here, and lacks a field that nearly all of the first answers had."""
         if child.is_required:
             child.missing = (child.missing << 1 | 1) & _WINDOW_MASK
-            is_drift = child.has_drifted or child.missing.bit_count() >= DRIFT_FROM or self._is_replaced(child, keys)
+            child.absences, child.unbroken = child.absences + 1, child.unbroken or self.objects - 1
+            is_gone = child.missing.bit_count() >= DRIFT_FROM or self._has_begun_to_lack(child)
+            is_drift = child.has_drifted or is_gone or self._is_replaced(child, keys)
             visit.deviate(child, "missing", is_drift=is_drift)
         elif child.absent_in_a_row >= CANARY_ANSWERS and not self._is_a_likely_map():  # fewer are usual for it
             visit.deviate(child, "missing", is_drift=child.absent_in_a_row >= IN_A_ROW)
+
+    def _has_begun_to_lack(self, child: "Place") -> bool:
+        """Tells a few replicas that drop a field from a field that was always rarely absent.
+
+        The absences of that would be spread over all the answers, and not all be among the latest.
+        """
+        latest = 1 - child.unbroken / self.objects
+        is_unlikely = child.absences >= DRIFT_FROM and latest ** (child.absences - 1) < BY_CHANCE
+        return is_unlikely and not self._is_a_likely_map()
 
     def _is_replaced(self, child: "Place", keys: Iterable[str | Each]) -> bool:
         """Whether the same late key keeps coming where the field is absent, as it does after a rename."""

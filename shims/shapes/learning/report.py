@@ -15,7 +15,7 @@ class FieldReport(msgspec.Struct, omit_defaults=True):
 
 class Drift(msgspec.Struct, frozen=True):
     route: str
-    path: str  # empty for the kind `status`, which is the whole route's
+    path: str  # empty for the whole route: its `status`, or its format, which is `retyped`
     kind: Kind
 
 

@@ -1,6 +1,7 @@
 """The shapes of one tool: which route an answer belongs to, and each route's shape before and after its drift."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +10,7 @@ from cachetools import LRUCache
 
 from shims.json.paths import Path, show
 from shims.shapes.learning.data_keys import looks_like_data
+from shims.shapes.learning.formats import Formats
 from shims.shapes.learning.places import LEARNED_FROM, WINDOW, Place, Quota, Visit
 from shims.shapes.learning.report import Drift, FieldReport, RouteReport
 from shims.shapes.learning.statuses import Statuses
@@ -48,6 +50,7 @@ class Shapes:
         # Routes that are called once or twice may be countless, and must not push out those that have been learned.
         self._new_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
         self._learned_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
+        self._formats: LRUCache[tuple[_Key, Hashable], Formats] = LRUCache(MAX_ROUTES)
         self.drift: list[Drift] = []
         self.calm = 0  # answers since one deviated, or was among its route's first
 
@@ -84,6 +87,15 @@ class Shapes:
         if statuses.calls == LEARNED_FROM:
             self._learned_statuses[key] = self._new_statuses.pop(key)
         return self._noted([Drift(self._name(key), "", "status")]) if is_drift else []
+
+    def learn_format(self, method: str, segments: Sequence[str], asked: Hashable, name: str) -> list[Drift]:
+        """Takes in the format of a successful answer. `asked` is all in its request that may have chosen that."""
+        if len(segments) > MAX_SEGMENTS:
+            return []
+        key = self._key(method, segments)
+        if (formats := self._formats.get((key, asked))) is None:
+            formats = self._formats[key, asked] = Formats(name)
+        return self._noted([Drift(self._name(key), "", "retyped")]) if formats.confirms_drift(name) else []
 
     def report(self) -> list[RouteReport]:
         reports = []
@@ -160,4 +172,4 @@ def _release(shape: Place | None, quota: Quota) -> None:
 
 def _escaped(segment: str) -> str:
     """As a contract's `match` reads it."""
-    return quote(segment, safe="*:@!$&'()+,;=")
+    return re.sub("^:", "%3A", quote(segment, safe="*:@!$&'()+,;="))  # or it would look like a parameter, `:id`

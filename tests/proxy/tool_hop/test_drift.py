@@ -71,6 +71,29 @@ def test_drift_is_counted_and_logged_with_no_value(watching, name):
     assert b"s3cret" not in shapes.body
 
 
+@pytest.mark.parametrize(
+    ("media_type", "body", "name"),
+    [(XML, b"<n>1</n>", "xml"), ("text/html", b"<p>Log in", "html"), ("text/csv", b"n\n1", "other")],
+)
+def test_another_format_is_drift_unless_the_caller_asked_for_it(sidecar, upstream, media_type, body, name):
+    pod = sidecar(QWEN_TOOL_A_URL=upstream.url)
+    upstream.answer(b'{"n": 1}')
+    for n in range(50):
+        pod.get(f"/tools/a/chosen/{n}")
+        pod.get(f"/tools/a/orders/{n}")
+    upstream.answer(body, content_type=media_type)
+    for n in range(3):
+        pod.get(f"/tools/a/chosen/{n}", headers={"Accept": media_type})
+        pod.get(f"/tools/a/chosen/{n}?format={media_type}")
+    assert [pod.get(f"/tools/a/orders/{n}").body for n in range(3)] == [body] * 3
+    (line,) = pod.logged(event="shape_changed")
+    assert (line["kind"], line["format"]) == ("retyped", name)
+    shown = run_command("status", QWEN_LISTEN=pod.address).stdout.decode().splitlines()
+    assert shown[3:] == ["Drift in a, GET /orders/*: its answers have another format"]
+    derived = run_command("derive", "--shapes", "-", stdin=pod.get("/internal/shapes/a").body)
+    assert (derived.returncode, b"GET /orders/* answers in another format" in derived.stdout) == (1, True)
+
+
 def test_shapes_of_no_tool_are_not_found(watching):
     assert watching[1].get("/internal/shapes/nobody").failure == (404, "not_found")
 
@@ -149,6 +172,22 @@ def test_a_refused_file_is_reported_once_and_check_sees_it(pod):
     (pod.file.parent / "late.json").write_text('{"required": ["x"]}')
     eventually(lambda: pod.get("/tools/a").json == {"third": 1})
     assert (pod.metric(REFUSED), pod.metric(RELOADS, result="failed"), check().returncode) == (0, 2, 0)
+
+
+def test_a_reload_logs_the_warnings_of_the_new_file(pod):
+    pod.file.write_text(contract("second") + '[[version.route]]\nmatch = "GET /orders/:id"')
+    assert ":id matches only itself" in pod.logged(event="contract_warning")[0]["message"]
+
+
+def test_status_shows_that_an_mcp_list_has_changed(sidecar, upstream):
+    fleet = upstream.script = Fleet()
+    pod = sidecar(QWEN_TOOL_A_URL=f"{upstream.url}/mcp", QWEN_TOOL_A_ENVELOPE="mcp")
+    client = Client(pod.address, "/tools/a")
+    for version in ("old", "new"):
+        fleet.replace(version)
+        client.ask("tools/list")
+    pod.logged(event="shape_changed", kind="list")
+    assert b"Drift in a: its list of tools has changed" in run_command("status", QWEN_LISTEN=pod.address).stdout
 
 
 def test_an_mcp_tool_is_watched_by_name_and_mended_by_a_reload(tmp_path, sidecar, upstream):

@@ -51,7 +51,7 @@ CASES = {
     "a null that was always there": (lambda n: {"a": None}, lambda n: {}, ["a missing"]),
     "the members of a map": (lambda n: {str(n): {"a": 1}}, lambda n: {str(n): {"a": ""}}, ["*.a retyped"]),
     "a field beside passing keys": (lambda n: {"total": 1, word(n): "x"}, lambda n: {word(n): "x"}, ["total missing"]),
-    "a third of the answers": (lambda n: {"a": 1}, lambda n: {"a": 1} if n % 3 else {}, []),
+    "a third of the answers": (lambda n: {"a": 1}, lambda n: {"a": 1} if n % 3 else {}, ["a missing"]),
     "nulls, fractions and new fields": (
         lambda n: {"a": 1, "b": {"c": 1}, "d": None}, lambda n: {"a": Raw(b"0.5"), "b": None, "d": "x", "e": 1}, []),
     "empty lists": (lambda n: {"a": [{"b": 1}]}, lambda n: {"a": []}, []),
@@ -108,6 +108,34 @@ def test_each_rule_takes_its_stated_number_of_answers(first, then, count):
     learner = Learner().see(first, 50).see(lambda n: then, count - 1)
     assert learner.drift == []
     assert len(learner.see(lambda n: then, 1).drift) == len(learner.see(lambda n: then, 30).drift) == 1
+
+
+@pytest.mark.parametrize(("known", "one_in", "drift"), [(200, 10, 1), (1000, 20, 1), (5000, 100, 1), (60, 20, 0)])
+def test_a_canary_that_only_drops_a_field_is_drift_once_chance_cannot_explain_it(known, one_in, drift):
+    learner = Learner().see(lambda n: {"a": 1, "b": 1} if n < known or n % one_in else {"b": 1}, known + 40 * one_in)
+    assert learner.drift == ["a missing"] * drift
+
+
+@pytest.mark.parametrize("chance", [0.002, 0.01, 0.03])
+def test_fields_that_were_always_rarely_absent_are_no_drift(chance):
+    rng = random.Random(1)
+    names = [word(n) for n in range(40)]
+    assert Learner().see(lambda n: {name: 1 for name in names if not n or rng.random() > chance}, 3000).drift == []
+
+
+@pytest.mark.parametrize(
+    ("formats", "drift"),
+    [
+        (["json"] * 50 + ["xml", "json"] * 30, 1),
+        (["xml"] * 50 + ["json"] * 3, 1),
+        (["json"] * 50 + ["html"] * 2, 0),
+        (["json"] * 49 + ["html"] * 30, 0),
+        (["html"] * 50 + ["other"] * 30, 0),
+    ],
+)
+def test_a_route_of_one_data_format_drifts_once_when_three_answers_have_another(formats, drift):
+    shapes = Shapes()
+    assert sum(len(shapes.learn_format("GET", ["a"], None, name)) for name in formats) == drift
 
 
 def test_a_canary_is_enough_to_give_the_shape_after():
