@@ -25,7 +25,9 @@ _CHOOSE = (
 )
 _KEEP = "- add `keep = true` to each change of a request, if replicas ignore names that they do not know;"
 _REFUSE = "- list the `refusals`, if replicas refuse the other version's calls without running them."
-_STRICT = "  That covers a moved route with its own changes. Others need `strict = true` on both versions."
+_ROUTER = "  For ROUTER_TEXT, put text that only the 404 of an unknown path has. A call that ran can answer 404 too."
+_REFUSALS = 'refusals = [405, { status = 404, body = "ROUTER_TEXT" }]'
+_STRICT = "  Refusals cover a moved route with its own changes. Others need `strict = true` on both versions."
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ class Draft:
         """Raises `ValueError` for a name that TOML cannot hold."""
         choices = list(self._choices())
         lines = [*_assignments({"format": 3} | self.keys)]
-        lines += ["", *(f"# {line}" for line in (*choices, *_assignments({"refusals": [404, 405]})))] if choices else []
+        lines += ["", *(f"# {line}" for line in (*choices, _REFUSALS))] if choices else []
         for name, files in zip(self.names, self.files, strict=True):
             lines += ["", "[[version]]", *_assignments({"name": name} | files)]
         lines += [f"# {line}" for line in _assignments({"accepts": [self.names[0]]})] if choices else []
@@ -103,7 +105,7 @@ class Draft:
         if has_moves or edited:
             yield from _CHOOSE
             yield from [_KEEP] if edited else []
-            yield _REFUSE
+            yield from (_REFUSE, _ROUTER)
             yield from [_STRICT] if any(not section.is_a_move for section in edited) else []
 
 

@@ -273,4 +273,5 @@ def _pattern(route: str) -> Pattern:
 
 
 def _literal(text: str) -> str:
-    return quote(text, "/%!$&'()+,;=:@")
+    """A contract refuses `/:id.json` and `/${id}` as slips, unless the first character is encoded."""
+    return re.sub(r"/\$$", "/%24", quote(text, "/%!$&'()+,;=:@").replace("/:", "/%3A"))

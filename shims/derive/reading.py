@@ -44,7 +44,7 @@ def describe(data: bytes, name: str, pointer: str | None = None) -> Description:
             raise ValueError("it is empty")
         is_json = text.lstrip().startswith(("{", "["))
         if name.lower().endswith(_YAML_SUFFIXES) or (not is_json and _OPENAPI_IN_YAML.search(text)):
-            return _of_document(data, schema_files.parse(data, ".yaml"), name, pointer)
+            return _of_document(data, schema_files.parse(data, ".yaml", refuses_repeats=True), name, pointer)
         if pointer is not None:
             return _of_document(data, schema_files.parse(data, name), name, pointer)
         values = _json_values(text)
@@ -68,6 +68,8 @@ def describe_shapes(data: bytes, name: str) -> tuple[Description, Description]:
             new.append(Operation(key, result=_outline(route.after) if route.after else None))
     gone = (each.route for each in report.drift if each.kind == "status")
     remarks = [unexplained(f"{route} is gone, going by its statuses") for route in gone]
+    reformatted = (each.route for each in report.drift if each.kind == "retyped" and not each.path)
+    remarks += [unexplained(f"{route} answers in another format; READER_FORMAT may mend it") for route in reformatted]
     if not any(route.after for route in report.routes):
         remarks.append(note(f"no answer of the tool {report.tool} has changed shape"))
     elif report.contract:

@@ -47,13 +47,16 @@ _BRANCHES = ("allOf", *UNIONS)
 _SAME_VALUE = frozenset({*_BRANCHES, "then", "else", "dependentSchemas"})
 
 
-def parse(data: bytes, name: str) -> Any:
-    """The file's name says whether it is YAML or JSON. Raises `ValueError`."""
+def parse(data: bytes, name: str, *, refuses_repeats: bool = False) -> Any:
+    """The file's name says whether it is YAML or JSON. Raises `ValueError`.
+
+    Of a repeated key the last counts, unless it is YAML and `refuses_repeats`.
+    """
     try:
         if name.lower().endswith((".yaml", ".yml")):
             from shims.shapes import yaml12  # most sidecars never need PyYAML
 
-            return yaml12.load(text_of(data))
+            return yaml12.load(text_of(data), refuses_repeats=refuses_repeats)
         return json.loads(text_of(data))
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from None

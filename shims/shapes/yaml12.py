@@ -29,17 +29,17 @@ _TYPED = re.compile("|".join(f"({pattern})" for pattern in _MEANINGS))
 _READERS = dict(enumerate(_MEANINGS.values(), 1))  # by the group that matched
 
 
-def load(text: str) -> Any:
+def load(text: str, *, refuses_repeats: bool = False) -> Any:
     """Keys are always strings, so the status 200 is "200". Raises `ValueError` or `RecursionError`."""
     try:
-        return _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))).document()
+        return _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), refuses_repeats).document()
     except yaml.YAMLError as error:
         raise ValueError(f"it is not YAML: {' '.join(str(error).split())}") from None
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
+    def __init__(self, events: Iterator[Any], refuses_repeats: bool) -> None:
+        self._events, self._refuses_repeats = events, refuses_repeats
         self._anchors: dict[str, tuple[Any, int]] = {}  # each one's value and size
         self._size = 0  # of all values so far, with their aliases written out
         self._aliased = 0  # the part of that which aliases stand for
@@ -95,6 +95,8 @@ class _Builder:
                     if not isinstance(other, dict):
                         raise _error(event, "only mappings can be merged with <<")
                     merged = other | merged
+            elif self._refuses_repeats and own.get(str(key), value) != value:
+                raise _error(event, f"the key {key!s:.80} is repeated, with another value")
             else:
                 own[str(key)] = value
         return merged | own

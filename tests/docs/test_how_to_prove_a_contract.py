@@ -18,7 +18,11 @@ ORDERS = [{"id": number, "customerName": "Grace"} for number in range(1, 26)]
 def release_2(request):
     if found := re.fullmatch(r"/v2/orders(?:\?offset=(\d+))?", request.path):
         return request.reply(json.dumps({"orders": ORDERS[int(found[1] or 0) :][:20], "total": 25}).encode())
-    return request.reply(json.dumps(ORDERS[6]).encode()) if request.path == "/v2/orders/7" else request.reply(b"", 404)
+    return (
+        request.reply(json.dumps(ORDERS[6]).encode())
+        if request.path == "/v2/orders/7"
+        else request.reply(b"no such route", 404)
+    )
 
 
 def test_two_documents_become_a_proven_contract(tmp_path, upstream):

@@ -1,6 +1,7 @@
 """Where a field went, the change that says so, and how alike two names are."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 from shims.contracts import entries
@@ -11,6 +12,8 @@ from shims.json.paths import Each, Path
 from shims.shapes.learning.data_keys import WORD
 
 _FILLERS = frozenset({"is", "has", "can", "should", "x", "the", "of", "to", "by", "in", "on", "for"})
+# Joined to the next word, these can make a third: re_sign and resign, no_table and notable.
+_PREFIXES = frozenset({"a", "co", "de", "dis", "ex", "in", "mis", "no", "non", "pre", "re", "un"})
 
 Conversions = tuple[Table, ...]  # entries of a contract, with the path `result`
 
@@ -35,6 +38,18 @@ def _no_code(reference: str) -> Converter:
 def folded(key: str | Each) -> str | Each:
     """The same for all respellings of a name."""
     return key if isinstance(key, Each) else key.casefold().replace("_", "").replace("-", "")
+
+
+def are_other_words(name: str, respelled: str) -> bool:
+    """For names with the same letters. `user_name` is `username`, but `now_here` is not `no_where`."""
+
+    def word_ends(text: str) -> dict[int, str]:
+        words = [word.lower() for word in WORD.findall(text)]
+        return dict(zip(itertools.accumulate(map(len, words)), words, strict=True))
+
+    own, its = word_ends(name), word_ends(respelled)
+    only_own, only_its = ({ends[at] for at in ends.keys() - other} for ends, other in ((own, its), (its, own)))
+    return bool(only_own and only_its) or not _PREFIXES.isdisjoint(only_own | only_its)
 
 
 def keys_of(path: Path) -> list[str]:

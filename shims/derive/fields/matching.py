@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from shims.derive import meaning
-from shims.derive.fields.links import Link, folded
+from shims.derive.fields.links import Link, are_other_words, folded
 from shims.derive.fields.pairs import Pairs
 from shims.derive.outline import Outline, is_text_only
 from shims.json.paths import Each, Path
@@ -90,7 +90,8 @@ class Matching:
         """Though the letters are the same, as in `_id` and `id`, `a_1_2` and `a_12`, or objects with other members."""
         marks, its_marks = (re.findall("^[_-]+|[0-9]+", str(path[-1])) for path in (old, new))
         own, its = ({folded(child[-1]) for child in each} for each in (self.old.children[old], self.new.children[new]))
-        return marks != its_marks or bool(own and its and own.isdisjoint(its))
+        is_another_name = marks != its_marks or are_other_words(str(old[-1]), str(new[-1]))
+        return is_another_name or bool(own and its and own.isdisjoint(its))
 
     def _has_same_type(self, old: Path, new: Path) -> bool:
         before, after = self.old[old], self.new[new]

@@ -305,6 +305,8 @@ BREAKS = {
     "a sign": (giving(**{"-1": TEXTS}), giving(**{"1": TEXTS}), ""),
     "an underscore in front": (giving(_id=TEXT), giving(id=TEXT), ""),
     "other numbers": (giving(a_1_2=TEXT), giving(a_12=TEXT), ""),
+    "a prefix that makes another word": (giving(re_sign=TEXT), giving(resign=TEXT), ""),
+    "other words of the same letters": (giving(now_here=TEXT), giving(noWhere=TEXT), ""),
     "an object with other members": (giving(a_b=holding(c=TEXT)), giving(aB=holding(d=NUMBER)), ""),
 }
 # fmt: on
@@ -438,3 +440,35 @@ def test_any_draft_loads_and_a_document_has_not_changed_from_itself(old, new):
     derived(old, new)
     same = derived(old, old)
     assert (same.findings, same.sections) == ([], [])
+
+
+@pytest.mark.parametrize(("old", "new"), [("user_name", "username"), ("re_sign", "reSign"), ("user_ids", "userIDs")])
+def test_the_same_words_in_another_spelling_are_proven(old, new):
+    draft = derived({"GET /a": giving(**{old: TEXT})}, {"GET /a": giving(**{new: TEXT})})
+    assert len(draft.listed(Standing.PROVEN)) == 1
+
+
+def test_the_drafted_refusals_take_no_answer_of_a_call_that_ran():
+    text = derived({"POST /v1/a": "x"}, {"POST /v2/a": "x"}).text().replace("# refusals =", "refusals =")
+    parsed = file.parse("draft", text.encode())
+    answers = [(404, b""), (404, b'{"detail":"Not Found"}'), (404, b"no such voucher"), (405, b"")]
+    refused = [answer for answer in answers if any(each.fits(*answer) for each in parsed.contract.refusals)]
+    assert (refused, parsed.warnings) == ([(405, b"")], ())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("a.yaml", "openapi: 3.0.3\npaths: {/a: {get: {}}}\npaths: {}", "line 3: the key paths is repeated"),
+        ("a.json", '{"openapi": "3.0.3", "paths": {"/a": {"get": {}}}, "paths": {}}', "the same key twice"),
+    ],
+)
+def test_a_repeated_key_that_would_hide_part_of_a_document_is_named(name, text, said):
+    with pytest.raises(ValueError, match=said):
+        describe(text.encode(), name)
+
+
+@pytest.mark.parametrize("path", ["/a/:id.json", "/a/${name}", "/a/<id>"])
+def test_a_path_that_looks_like_a_slip_is_drafted_so_that_it_loads(path):
+    text = derived({f"GET /v1{path}": "x"}, {f"GET /v2{path}": "x"}).text()
+    assert file.parse("draft", text.encode()).contract.patterns
