@@ -93,7 +93,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: "An edited contract was refused by {{ $value }} of the sidecars, and no new pod can start on it"
+            summary: "An edited contract was refused by {{ $value }} of the sidecars, and a new pod would fail or read another version"
             runbook_url: docs/runbook.md#qwencontractrefused
 
         - alert: QwenToolUpstreamErrors

@@ -109,11 +109,26 @@ def test_setting_reaches_the_container_as_it_was_written(chart, value, written):
         ({"modelhop": True}, "modelhop"),
         ({"modelHop": True, "settings": {"QWEN_MODEL_URL": ""}}, "needs settings.QWEN_MODEL_URL"),
         ({"settings": {"QWEN_TOOL_A_READER_VERSION": 1.10}}, "QWEN_TOOL_A_READER_VERSION"),
+        ({"port": 9464}, "port 9464 is for both"),
+        ({"settings": {"QWEN_PROXY_LISTEN": "127.0.0.1:8080"}}, "port 8080 is for both"),
+        ({"settings": {"QWEN_PROXY_LISTEN": "127.0.0.1:8000"}}, "has port 8000, .* settings.QWEN_PROXY_LISTEN"),
+        ({"settings": {"QWEN_METRICS_LISTEN": "127.0.0.1:9464"}}, "must be :9464"),
     ],
 )
 def test_bad_value_is_named(chart, values, complaint):
     with pytest.raises(AssertionError, match=f"Error: (?s:.*){complaint}"):
         chart.render(values)
+
+
+@pytest.mark.parametrize("port", [9464, 8090])
+def test_model_may_not_have_a_port_of_the_sidecar(chart, port):
+    with pytest.raises(AssertionError, match=f"has port {port}, which the sidecar takes"):
+        chart.render({"modelHop": True}, {"port": port})
+
+
+def test_null_drops_a_setting(chart):
+    variables = container_of(chart.render({"settings": {"QWEN_MODEL_URL": None}}), "qwen-sidecar")["env"]
+    assert "QWEN_MODEL_URL" not in [each["name"] for each in variables]
 
 
 def test_failed_canary_stops_an_upgrade_or_a_rollback_and_shows_its_log(live, chart):

@@ -226,7 +226,7 @@ def test_sidecar_does_not_inherit_root(inject, context, user):
     ("values", "why"),
     [
         ({"settings": {"QWEN_LISTEN": "127.0.0.1:9000"}}, "must have the same port"),
-        ({"settings": {"QWEN_METRICS_LISTEN": ":9999"}}, "must have port 9464"),
+        ({"settings": {"QWEN_METRICS_LISTEN": ":9999"}}, "must be :9464"),
         ({"port": 8000}, "the container model has port 8000"),
     ],
 )

@@ -4,6 +4,7 @@
 # Required, as in registry.example/qwen-sidecar:1.0.0.
 image: ""
 # The sidecar's environment: see docs/configuration.md. They are part of the pod template, so a change rolls the pods.
+# null drops one. With QWEN_PROXY_LISTEN: 127.0.0.1:3128, give your own container http_proxy=http://127.0.0.1:3128.
 settings: {}
 # File names and their text, mounted at /etc/qwen-contracts. An edit restarts no pod. [contracts]
 contracts: {}

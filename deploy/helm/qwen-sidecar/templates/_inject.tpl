@@ -75,14 +75,36 @@ It prints that workload with the sidecar in it, and then the contracts and the c
   {{- end -}}
 {{- end -}}
 {{- with $values.settings.QWEN_METRICS_LISTEN -}}
-  {{- if not (hasSuffix ":9464" (toString .)) -}}
-    {{- fail "qwen-sidecar: settings.QWEN_METRICS_LISTEN must have port 9464, which the probes use" -}}
+  {{- if not (has (toString .) (list ":9464" "0.0.0.0:9464" "[::]:9464")) -}}
+    {{- fail "qwen-sidecar: settings.QWEN_METRICS_LISTEN must be :9464, since the probes use that port on the pod's IP" -}}
   {{- end -}}
 {{- end -}}
+
+{{- /* Each port of the sidecar, and what has it. */ -}}
+{{- $taken := dict "9464" "the probes and metrics" -}}
+{{- $listeners := dict "the value `port`" (toString $port) -}}
+{{- range $name := list "QWEN_PROXY_LISTEN" "QWEN_MODEL_LISTEN" -}}
+  {{- with get $values.settings $name -}}
+    {{- $_ := set $listeners (printf "settings.%s" $name) (toString . | splitList ":" | last) -}}
+  {{- end -}}
+{{- end -}}
+{{- if $values.modelHop -}}
+  {{- $_ := set (unset $listeners "settings.QWEN_MODEL_LISTEN") "modelHop" "8090" -}}
+{{- end -}}
+{{- range $owner, $number := $listeners -}}
+  {{- if hasKey $taken $number -}}
+    {{- fail (printf "qwen-sidecar: port %s is for both %s and %s" $number (get $taken $number) $owner) -}}
+  {{- end -}}
+  {{- $_ := set $taken $number $owner -}}
+{{- end -}}
+{{- /* A pod may declare the port of QWEN_MODEL_LISTEN as its own, for a Service to name. */ -}}
+{{- $taken = omit $taken (get $listeners "settings.QWEN_MODEL_LISTEN") -}}
 {{- range $container := (last .).containers -}}
   {{- range .ports -}}
-    {{- if and (eq (int .containerPort) $port) (eq (.protocol | default "TCP") "TCP") -}}
-      {{- fail (printf "qwen-sidecar: the container %s has port %d; set the value `port` to another" $container.name $port) -}}
+    {{- $number := toString (int .containerPort) -}}
+    {{- if and (hasKey $taken $number) (eq (.protocol | default "TCP") "TCP") -}}
+      {{- $problem := "qwen-sidecar: the container %s has port %s, which the sidecar takes for %s; move one of them" -}}
+      {{- fail (printf $problem $container.name $number (get $taken $number)) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

@@ -38,7 +38,9 @@ restartPolicy: Always
 {{- range $name, $value := last . -}}
   {{- /* Helm reads numbers as floats, which only toJson prints whole. Kubernetes reads $$ as $, and expands $(NAME). */ -}}
   {{- $text := ternary $value (toJson $value) (kindIs "string" $value) | replace "$" "$$" -}}
-  {{- $env = append $env (dict "name" $name "value" $text) -}}
+  {{- if not (kindIs "invalid" $value) -}} {{- /* null drops a default */ -}}
+    {{- $env = append $env (dict "name" $name "value" $text) -}}
+  {{- end -}}
 {{- end -}}
 {{- $mounts := $values.volumeMounts -}}
 {{- if $values.contracts -}}
