@@ -11,9 +11,10 @@ help: ## List the targets
 demo: .venv/.runtime ## Replay a mixed-version rollout, without and with the sidecar
 	@$(BIN)/qwen-sidecar demo
 
+# Hundreds of processes start, so bytecode is kept. Many tests wait for one, so two cores can serve four workers.
+# A file stays on one worker, since its tests share their sidecars.
 test: .venv/.dev ## Run the tests that need only Python
-	$(BIN)/python -m compileall -q proxy shims # hundreds of processes start, and PYTHONDONTWRITEBYTECODE may be set
-	$(BIN)/pytest -q -n 2
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev ## Check style, types and import rules
 	$(BIN)/ruff check .

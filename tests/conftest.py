@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,10 @@ from tests.harness import Sidecar, Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection scans the imported modules and all the cases, for half a second
 
 
 @pytest.fixture

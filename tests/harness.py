@@ -202,7 +202,9 @@ class Sidecar:
 
     def metric(self, name, **labels):
         """The sum of the samples of `name` that have `labels`."""
-        families = text_string_to_metric_families(self.get("/metrics").body.decode())
+        lines = self.get("/metrics").body.decode().split("\n")
+        # The parser is slow, and a sidecar with many tools has thousands of lines.
+        families = text_string_to_metric_families("\n".join(line for line in lines if line.startswith(name)))
         samples = (sample for family in families for sample in family.samples)
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.contracts import contract
 from tests.harness import SIDECAR, call, environment, free_port, run_command
+from tests.proxy.cli.in_process import run_here
 
 OLD = '{"status": "ok", "result": {"a": 1.10}}'
 XML = b'<response><status>ok</status><result>{"a": 1.10}</result></response>'
@@ -20,8 +21,8 @@ def test_convert_reads_standard_input_and_takes_its_defaults_from_the_environmen
 
 
 def test_convert_writes_and_reads_protobuf_files(tmp_path):
-    run_command("convert", "--to", "protobuf", "-o", tmp_path / "a.pb", stdin=OLD.encode())
-    assert run_command(*TO_XML, "--strict", tmp_path / "a.pb").stdout == XML + b"\n"
+    run_here("convert", "--to", "protobuf", "-o", tmp_path / "a.pb", stdin=OLD.encode())
+    assert run_here(*TO_XML, "--strict", tmp_path / "a.pb").stdout == XML + b"\n"
     twice = run_command("convert", "--to", "protobuf", tmp_path / "a.pb", tmp_path / "a.pb").stdout
     assert twice == (bytes([len(once := (tmp_path / "a.pb").read_bytes())]) + once) * 2
 
@@ -29,7 +30,7 @@ def test_convert_writes_and_reads_protobuf_files(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_convert_goes_on_after_a_bad_line_and_names_it(tmp_path, encoding):
     (tmp_path / "a.jsonl").write_bytes(f"{OLD}\r\n\r\n{OLD[:9]}\r\n {OLD} ".encode(encoding))
-    ran = run_command(*TO_XML, tmp_path / "a.jsonl")
+    ran = run_here(*TO_XML, tmp_path / "a.jsonl")
     first, error, last = ran.stdout.splitlines()
     assert (ran.returncode, first, last, b'"code":"invalid_json"' in error) == (1, XML, XML, True)
     assert ran.stderr.decode().startswith(f"{tmp_path}/a.jsonl:3: invalid: invalid_json")
@@ -37,7 +38,7 @@ def test_convert_goes_on_after_a_bad_line_and_names_it(tmp_path, encoding):
 
 def test_convert_does_not_overwrite_its_input(tmp_path):
     (tmp_path / "a").write_text(OLD)
-    assert (run_command("convert", tmp_path / "a", "-o", tmp_path / "a").returncode, (tmp_path / "a").read_text()) == (
+    assert (run_here("convert", tmp_path / "a", "-o", tmp_path / "a").returncode, (tmp_path / "a").read_text()) == (
         2,
         OLD,
     )
@@ -54,11 +55,11 @@ def test_check_reports_what_would_be_lost(tmp_path, change, lost):
     (tmp_path / "old.json").write_text(OLD)
     (tmp_path / "c").write_text(f'format = 1\nversions."v2.2".changes = [{change}]')
     settings = {"QWEN_CONTRACTS_FILE": str(tmp_path / "c")}
-    ran = run_command("check", "--json", tmp_path / "old.json", **settings)
+    ran = run_here("check", "--json", tmp_path / "old.json", **settings)
     faulty = [row for row in json.loads(ran.stdout)["results"] if row["faults"]]
     assert (ran.returncode, [row["version"] for row in faulty]) == (1, ["v2.2"] * 3)
     assert lost in faulty[0]["faults"][0]["message"]
-    assert run_command("check", "--allow-loss", tmp_path / "old.json", **settings).returncode == 0
+    assert run_here("check", "--allow-loss", tmp_path / "old.json", **settings).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_check_reports_what_would_be_lost(tmp_path, change, lost):
     ],
 )
 def test_checks_exit_status_and_json_agree(arguments, settings, status):
-    ran = run_command("check", "--json", *arguments, **settings)
+    ran = run_here("check", "--json", *arguments, **settings)
     assert (ran.returncode, json.loads(ran.stdout)["ok"]) == (status, status == 0)
 
 
@@ -117,12 +118,10 @@ def test_convert_takes_a_bare_file_between_a_contracts_own_versions(tmp_path):
     (tmp_path / "c.toml").write_text(RENAME + '[[version.route]]\nmatch = "/same"\ninherit = false')
     (tmp_path / "a.xml").write_text("<rows><a>1</a></rows>")
     options = "convert", "--contracts", tmp_path / "c.toml", "--bare", "--to-version", "2"
-    assert run_command(*options, stdin=b'{"rows": [{"a": 1.0}]}').stdout == b'{"rows":[{"b":1.0}]}\n'
-    assert (
-        run_command(*options, "--route", "GET /same", stdin=b'{"rows": [{"a": 1}]}').stdout == b'{"rows": [{"a": 1}]}\n'
-    )
-    assert run_command(*options, tmp_path / "a.xml").stdout == b"<rows><b>1</b></rows>\n"
-    assert run_command(*options, stdin=b"starting").returncode == 1
+    assert run_here(*options, stdin=b'{"rows": [{"a": 1.0}]}').stdout == b'{"rows":[{"b":1.0}]}\n'
+    assert run_here(*options, "--route", "GET /same", stdin=b'{"rows": [{"a": 1}]}').stdout == b'{"rows": [{"a": 1}]}\n'
+    assert run_here(*options, tmp_path / "a.xml").stdout == b"<rows><b>1</b></rows>\n"
+    assert run_here(*options, stdin=b"starting").returncode == 1
 
 
 @pytest.mark.parametrize(
@@ -136,7 +135,7 @@ def test_convert_takes_a_bare_file_between_a_contracts_own_versions(tmp_path):
 def test_check_holds_a_contract_against_its_samples(tmp_path, text, status, said):
     (tmp_path / "c.toml").write_text(text + 'samples = ["new.json"]')
     (tmp_path / "new.json").write_text('{"rows": [{"b": 1}]}')
-    ran = run_command("check", QWEN_TOOL_A_ENVELOPE="none", QWEN_TOOL_A_CONTRACTS_FILE=str(tmp_path / "c.toml"))
+    ran = run_here("check", QWEN_TOOL_A_ENVELOPE="none", QWEN_TOOL_A_CONTRACTS_FILE=str(tmp_path / "c.toml"))
     assert (ran.returncode, said in (ran.stdout + ran.stderr).decode()) == (status, True)
 
 
@@ -151,5 +150,5 @@ def test_status_shows_each_tools_share_of_4xx(sidecar, upstream):
 
 def test_check_live_fails_on_an_ordinary_apis_answer_that_does_not_parse(upstream):
     upstream.answer(b'{"rows": [')
-    ran = run_command("check", "--live", QWEN_TOOL_A_URL=upstream.url, QWEN_TOOL_A_SAMPLE_ROUTE="GET /rows")
+    ran = run_here("check", "--live", QWEN_TOOL_A_URL=upstream.url, QWEN_TOOL_A_SAMPLE_ROUTE="GET /rows")
     assert (ran.returncode, b"invalid_json" in ran.stdout) == (1, True)

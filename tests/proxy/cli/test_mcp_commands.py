@@ -6,6 +6,7 @@ import pytest
 
 from shims.mcp.revisions import LEGACY, MODERN
 from tests.harness import eventually, run_command
+from tests.proxy.cli.in_process import run_here
 from tests.proxy.tool_hop.mcp.fleet import Client, Fleet, written
 from tests.shims.mcp.releases import BOOLEAN, CONTRACT, LISTS, NEW, VERSIONS, tool, write_contract
 
@@ -36,23 +37,23 @@ def test_snapshot_reaches_a_tool_that_speaks_only_the_modern_revision(upstream, 
     fleet.on["initialize"] = lambda request: request.reply(written({"id": 1, "error": {"code": -32601}}), 404)
     discovered = {"id": 1, "result": {"supportedVersions": [MODERN]}}
     fleet.on["server/discover"] = lambda request: request.reply(written(discovered))
-    assert json.loads(run_command("snapshot", "a", **settings(upstream)).stdout)["revisions"] == [MODERN]
+    assert json.loads(run_here("snapshot", "a", **settings(upstream)).stdout)["revisions"] == [MODERN]
     assert "tools/list" in [seen.headers["Mcp-Method"] for seen in fleet.requests]
 
 
 def test_snapshot_says_why_it_has_no_list(upstream):
     upstream.answer(b"who?", status=401)
     for name, status, why in [("a", 1, b"HTTP 401"), ("b", 2, b"QWEN_TOOL_B_URL")]:
-        ran = run_command("snapshot", name, **settings(upstream))
+        ran = run_here("snapshot", name, **settings(upstream))
         assert (ran.returncode, ran.stdout, why in ran.stderr) == (status, b"", True)
 
 
 def test_check_names_what_has_nowhere_to_go_and_refuses_a_snapshot_that_is_none(upstream, tmp_path):
     given = settings(upstream, CONTRACTS_FILE=write_contract(tmp_path, VERSIONS))
-    ran = run_command("check", **given)
+    ran = run_here("check", **given)
     assert (ran.returncode, b"purge's argument dry_run has nowhere to go in version new" in ran.stdout) == (1, True)
     (tmp_path / "new.json").write_text("[]")
-    ran = run_command("check", **given)
+    ran = run_here("check", **given)
     assert (ran.returncode, b"version new: tools new.json" in ran.stderr) == (2, True)
 
 

@@ -3,8 +3,6 @@
 import json
 import threading
 
-import anthropic
-import openai
 import pytest
 
 from tests.harness import Sidecar, Upstream
@@ -24,8 +22,12 @@ class Agent:
     """Asks through the sidecar, and returns the content and the calls that the client has put together."""
 
     def __init__(self, url):
+        import anthropic  # at the top, each parallel worker would pay for these slow imports
+        import openai
+
         self.openai = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0)
         self.anthropic = anthropic.Anthropic(base_url=url, api_key="unused", max_retries=0)
+        self.connection_errors = openai.APIConnectionError, anthropic.APIConnectionError
 
     def ask(self, form, case, stream, on_event=lambda event: None):
         fields = json.loads(form.request(case))
@@ -121,5 +123,5 @@ def test_the_client_accepts_heartbeats(agent, model, form, case):
 @every_api
 def test_the_client_sees_a_stream_that_stops_as_a_failed_connection(agent, model, form):
     model.script = lambda request: request.stream(form.events(WRITING, 4)[:-5])
-    with pytest.raises(anthropic.APIConnectionError if form is messages else openai.APIConnectionError):
+    with pytest.raises(agent.connection_errors):
         agent.ask(form, WRITING, stream=True)

@@ -23,6 +23,15 @@ SHELL = {
     "KILLED": "kill -9 $$",
     "ENDLESS": "yes",
 }
+# The arguments of `echo`, and what it prints if the call is not refused.
+OPTIONS = {
+    "ALONE": ("{input.a}", None),
+    "BEFORE_DASHES": ("{input.a}.txt --", None),
+    "AFTER_NOTHING": ("{input.empty}-n", None),
+    "AFTER_OWN_DASHES": ("{input.dashes} {input.a}", None),
+    "AFTER_DASHES": ("-- {input.a}", "-- -o"),
+    "INSIDE": ("--top={input.a} x{input.a}", "--top=-o x-o"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +43,8 @@ def pod():
         "QWEN_TOOL_STUCK_TIMEOUT_SECONDS": "2",
         "QWEN_MAX_BODY_BYTES": "2MiB",
     }
+    for name, (arguments, _) in OPTIONS.items():
+        settings |= {f"QWEN_TOOL_{name}_COMMAND": f"echo {arguments}", f"QWEN_TOOL_{name}_ENVELOPE": "passthrough"}
     with Sidecar(**settings, QWEN_SCHEMA_VERSION="v2.0") as running:
         yield running
 
@@ -146,18 +157,8 @@ def test_without_a_sidecar_the_wrapper_prints_the_original_and_warns(tmp_path):
     assert b"printed as it came" in ran.stderr
 
 
-@pytest.mark.parametrize(
-    ("arguments", "printed"),
-    [
-        ("{input.a}", None),
-        ("{input.a}.txt --", None),
-        ("{input.empty}-n", None),
-        ("{input.dashes} {input.a}", None),
-        ("-- {input.a}", "-- -o"),
-        ("--top={input.a} x{input.a}", "--top=-o x-o"),
-    ],
-)
-def test_a_value_does_not_become_an_option(sidecar, arguments, printed):
-    pod = sidecar(QWEN_TOOL_S_COMMAND=f"echo {arguments}", QWEN_TOOL_S_ENVELOPE="passthrough")
-    answer = pod.post("/tools/s", b'{"a": "-o", "empty": "", "dashes": "--"}')
+@pytest.mark.parametrize("name", OPTIONS)
+def test_a_value_does_not_become_an_option(pod, name):
+    _, printed = OPTIONS[name]
+    answer = pod.post(f"/tools/{name.lower()}", b'{"a": "-o", "empty": "", "dashes": "--"}')
     assert answer.body.decode().strip() == printed if printed else answer.failure == (400, "bad_request")

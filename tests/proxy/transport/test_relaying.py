@@ -12,18 +12,37 @@ from yarl import URL
 from proxy.transport.errors import TransportError
 from proxy.transport.outbound import Client
 from tests.contracts import contract
-from tests.harness import Upstream, eventually
+from tests.harness import Sidecar, Upstream, eventually
 
 HANDSHAKE = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """The tool `t` is passed through, `plain` has the default settings, and `migrated` has a contract."""
+    (file := tmp_path_factory.mktemp("relaying") / "c.toml").write_text(
+        contract('rename = "result.a", to = "result.b"')
+    )
+    with Upstream() as tool:
+        urls = {f"QWEN_TOOL_{name}_URL": tool.url for name in ("T", "PLAIN", "MIGRATED")}
+        with Sidecar(**urls, QWEN_TOOL_T_ENVELOPE="passthrough", QWEN_TOOL_MIGRATED_CONTRACTS_FILE=file) as pod:
+            yield pod, tool
+
+
+@pytest.fixture
+def shared(running):
+    """A sidecar for tests that do not mind its open connections, and the server of its tools."""
+    running[1].requests.clear()
+    return running
+
+
 @contextlib.contextmanager
-def handshake(pod, early=b"", **more):
+def handshake(pod, early=b"", tool="t", **more):
     """Gives the socket, a reader of it, and the answer's head."""
     host, _, port = pod.address.rpartition(":")
     lines = "".join(f"{name}: {value}\r\n" for name, value in (HANDSHAKE | more).items())
     with socket.create_connection((host, int(port)), 30) as caller, caller.makefile("rb") as reader:
-        caller.sendall(f"GET /tools/t/live HTTP/1.1\r\nHost: {pod.address}\r\n{lines}\r\n".encode() + early)
+        caller.sendall(f"GET /tools/{tool}/live HTTP/1.1\r\nHost: {pod.address}\r\n{lines}\r\n".encode() + early)
         yield caller, reader, b"".join(iter(reader.readline, b"\r\n"))
 
 
@@ -59,9 +78,10 @@ def test_a_websocket_is_in_flight_until_a_drain_ends_it(relay, upstream):
     assert (pod.process.wait(30), pod.logged(event="stopped")[0]["abandoned"]) == (0, 1)
 
 
-def test_a_refused_upgrade_is_an_ordinary_answer_on_a_connection_that_goes_on(relay, upstream):
+def test_a_refused_upgrade_is_an_ordinary_answer_on_a_connection_that_goes_on(shared):
+    pod, upstream = shared
     upstream.answer(b"no", status=403)
-    with relay(upstream.url).connection() as connection:
+    with pod.connection() as connection:
         for headers in (HANDSHAKE, {}):
             connection.request("GET", "/tools/t", headers=headers)
             response = connection.getresponse()
@@ -69,23 +89,26 @@ def test_a_refused_upgrade_is_an_ordinary_answer_on_a_connection_that_goes_on(re
     assert [request.headers["Upgrade"] for request in upstream.requests] == ["websocket", None]
 
 
-def test_an_upgrade_that_nobody_asked_for_is_an_error(relay, upstream):
+def test_an_upgrade_that_nobody_asked_for_is_an_error(shared):
+    pod, upstream = shared
     upstream.script = echo
-    assert relay(upstream.url).get("/tools/t").failure == (502, "unreachable")
+    assert pod.get("/tools/t").failure == (502, "unreachable")
 
 
-def test_a_websocket_may_name_only_the_sidecar_as_its_origin(relay, upstream):
-    upstream.script, pod = echo, relay(upstream.url)
+def test_a_websocket_may_name_only_the_sidecar_as_its_origin(shared):
+    pod, upstream = shared
+    upstream.script = echo
     for origin, status in ((pod.url, b"101"), ("http://page.example", b"403")):
         with handshake(pod, Origin=origin) as (_, _, head):
             assert head.split()[1] == status
     assert [request.headers["Origin"] for request in upstream.requests] == [upstream.url]
 
 
-def test_the_reason_phrase_and_headers_that_are_not_utf_8_keep_their_bytes(relay, upstream):
+def test_the_reason_phrase_and_headers_that_are_not_utf_8_keep_their_bytes(shared):
+    pod, upstream = shared
     head = b"HTTP/1.1 299 Tr\xe8s bien\r\nX-Name: %b\r\nContent-Length: 0\r\n\r\n"
     upstream.script = lambda request: request.wfile.write(head % request.headers["X-Name"].encode("latin-1"))
-    with relay(upstream.url).connection() as connection:
+    with pod.connection() as connection:
         connection.request("GET", "/tools/t", headers={"X-Name": "café"})
         response = connection.getresponse()
         assert (response.status, response.reason, response.headers["X-Name"]) == (299, "Très bien", "café")
@@ -138,7 +161,7 @@ JSON_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Enco
 @pytest.mark.parametrize("stays_open", [True, False])
 @pytest.mark.parametrize("is_migrated", [True, False])
 @pytest.mark.parametrize("padding", [0, 400_000], ids=["in one packet", "each in many reads"])
-def test_each_value_keeps_a_chunk_of_its_own(sidecar, upstream, tmp_path, stays_open, is_migrated, padding):
+def test_each_value_keeps_a_chunk_of_its_own(shared, stays_open, is_migrated, padding):
     def script(request):
         request.wfile.write(JSON_HEAD + chunked(*values, *([] if stays_open else [b""])))
         if stays_open:
@@ -146,21 +169,21 @@ def test_each_value_keeps_a_chunk_of_its_own(sidecar, upstream, tmp_path, stays_
 
     values = [b'{"b":"%d%b"}' % (n, b"x" * padding) for n in range(3)]
     values[-1] += b"\n"
-    (file := tmp_path / "contract.toml").write_text(contract('rename = "result.a", to = "result.b"'))
+    pod, upstream = shared
     upstream.script = script
-    pod = sidecar(QWEN_TOOL_T_URL=upstream.url, QWEN_TOOL_T_CONTRACTS_FILE=file if is_migrated else "")
-    with handshake(pod, Connection="close", Upgrade="") as (_, reader, _):
+    with handshake(pod, tool="migrated" if is_migrated else "plain", Connection="close", Upgrade="") as (_, reader, _):
         got = [next_chunk(reader) for _ in values]
     assert got == [value.replace(b'"b"', b'"a"') if is_migrated else value for value in values]
 
 
 @pytest.mark.parametrize("is_broken", [True, False])
-def test_the_start_of_a_chunk_is_not_kept_from_the_caller(relay, upstream, is_broken):
+def test_the_start_of_a_chunk_is_not_kept_from_the_caller(shared, is_broken):
     def script(request):
         request.wfile.write(JSON_HEAD + chunked(b"whole") + b"ff\r\nstart")
         return request.hang_up() if is_broken else request.wait_for_hang_up()
 
+    pod, upstream = shared
     upstream.script = script
-    with handshake(relay(upstream.url), Connection="close", Upgrade="") as (_, reader, _):
+    with handshake(pod, Connection="close", Upgrade="") as (_, reader, _):
         assert (next_chunk(reader), next_chunk(reader)) == (b"whole", b"start")
         assert not is_broken or reader.read() == b""

@@ -88,11 +88,11 @@ def test_a_call_whose_events_are_too_many_to_hold_is_still_delivered(form):
 def test_a_reply_is_freed_without_the_collector(form, size):
     case = {"content": "One, two, three.", "calls": [["Now", "{}"]], "finish": "tool_calls"}
     judge(case, form, size)
-    gc.collect()
+    gc.collect(0)
     gc.disable()
     try:
         judge(case, form, size)
-        assert gc.collect() == 0
+        assert gc.collect(0) == 0  # while it is off, all that is new stays in the youngest generation
     finally:
         gc.enable()
 

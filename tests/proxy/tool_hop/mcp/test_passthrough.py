@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client
 
 from tests.harness import eventually, free_port
 
@@ -44,6 +43,8 @@ def server_url():
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_the_client_lists_and_calls_tools(sidecar, server_url, mode):
+    from mcp import Client  # at the top, each parallel worker would pay for this slow import
+
     pod, progress = sidecar(QWEN_TOOL_SUMS_URL=server_url, QWEN_TOOL_SUMS_ENVELOPE="passthrough"), []
 
     async def note(done, total, message):
