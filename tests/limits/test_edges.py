@@ -3,6 +3,7 @@
 # A case is one row, and is JSON, whose braces an f-string would double.
 # ruff: noqa: E501, UP031
 
+import itertools
 import json
 import socket
 
@@ -12,6 +13,7 @@ from tests.contracts import route, versions
 from tests.harness import Sidecar, Upstream, eventually, run_command
 from tests.limits.bulk import MIB
 from tests.shims.apis.replies import chat
+from tests.shims.apis.replies.markup import gemma, llama_4, minimax_m3
 
 JSON, XML, KIB = "application/json", "application/xml", 1 << 10
 SCHEMA = '{"items": {"type": "string"}}'
@@ -35,8 +37,13 @@ def running(tmp_path_factory):
     for name, text in {"c.toml": CONTRACT, "moved.toml": MOVED, "schema.json": SCHEMA}.items():
         (folder / name).write_text(text)
     with Upstream() as tool:
-        own = {f"{name}_URL": tool.url for name in ("PLAIN", "ENVELOPED", "XML", "VERSIONED", "MOVED", "RETRIED")} | {
+        own = {
+            f"{name}_URL": tool.url
+            for name in ("PLAIN", "ENVELOPED", "ESCAPED", "XML", "VERSIONED", "MOVED", "RETRIED")
+        } | {
             "ENVELOPED_ENVELOPE": "expect",
+            "ESCAPED_ENVELOPE": "expect",
+            "ESCAPED_READER_FORMAT": "xml",
             "XML_READER_FORMAT": "xml",
             "VERSIONED_CONTRACTS_FILE": folder / "c.toml",
             "VERSIONED_WRITER_VERSION": "2",
@@ -86,6 +93,7 @@ ANSWERS = {
     "bytes-as-xml": ("xml", lambda n: '{"a":"%s"}' % ("a" * (n - 8)), 8 * MIB, 8 * MIB + 1, "too_large"),
     "values-as-xml": ("xml", lambda n: listed("0", n), 249_990, 250_010, "too_large"),
     "xml-name": ("xml", lambda n: json.dumps({"a" * n: 1}), 1000, 1001, "value_lost"),
+    "escapes": ("escaped", lambda n: envelope('"%s"' % ("<" * (n // 5))), 32 * MIB, 32 * MIB + 5, "too_large"),
     "status": ("enveloped", lambda n: envelope(status="a" * (n - 2)), 64 * KIB, 64 * KIB + 3, "too_large"),
     "checked": ("versioned/checked", lambda n: '["%s"]' % ("a" * (n - 4)), 8 * MIB, 8 * MIB + 1, "too_large"),
     "digits": ("versioned/scaled", lambda n: "1" * n, 399, 401, "schema_violation"),
@@ -132,6 +140,22 @@ def test_a_request(pod, name):
         assert outcome(sidecar.post(f"/tools/{path}", body.encode(), {"Content-Type": content_type})) == expected
 
 
+def nested(depth, value):
+    return {"a": nested(depth - 1, value)} if depth else value
+
+
+def nested_schema(depth):
+    return {"properties": {"a": nested_schema(depth - 1)}} if depth else {"type": "integer"}
+
+
+def patterns(count, letters):
+    return {"properties": {f"k{k}": {"pattern": f"\\pL{{{letters}}}|{k}"} for k in range(count)}}
+
+
+def markup_of(writer, arguments):
+    return {"content": writer([["f", arguments]]), "finish": "stop"}
+
+
 def call_of(arguments, count=1):
     return {"calls": [["f", arguments]] * count, "finish": "tool_calls"}
 
@@ -145,11 +169,18 @@ REPLIES = {
     "converted-bytes": (lambda n: (NUMBERS, call_of('{"a":["0"],"b":"%s"}' % ("a" * n))), 8 * MIB - 99, 8 * MIB, "schema_violation"),
     "tags": (lambda n: (ANY, {"content": "`<tool_call>` " * n, "finish": "stop"}), 199_000, 201_000, "invalid_markup"),
     "markup": (lambda n: (ANY, {"content": '<tool_call>{"name":"f","arguments":{"a":"%s"}}</tool_call>' % ("a" * n), "finish": "stop"}), 8 * MIB - 99, 8 * MIB, "invalid_markup"),
+    "levels-of-gemma": (lambda n: (ANY, markup_of(gemma, nested(n, 1))), 64, 66, "invalid_markup"),
+    "levels-of-minimax": (lambda n: (ANY, markup_of(minimax_m3, nested(n, 1))), 64, 66, "invalid_markup"),
+    "python-of-llama": (lambda n: (ANY, markup_of(llama_4, {"a": "a" * n})), MIB - 99, MIB, "invalid_markup"),
+    "converted-levels": (lambda n: (nested_schema(n), call_of(json.dumps(nested(n, "0")))), 32, 33, "schema_violation"),
     "checked-bytes": (lambda n: (NUMBERS, call_of('{"a":"%s"}' % ("a" * n))), 12 * MIB - 99, 12 * MIB, "bad_tool_schema"),
     "checked-values": (lambda n: (NUMBERS, call_of('{"a":%s}' % listed("0", n))), 999_000, 1_001_000, "bad_tool_schema"),
     "converted-values": (lambda n: (NUMBERS, call_of('{"a":%s}' % listed('"0"', n))), 19_900, 20_100, "schema_violation"),
     "schema-bytes": (lambda n: ({"properties": {"a": {"const": "a" * n}}}, call_of("{}")), 255 * KIB, 256 * KIB, "bad_tool_schema"),
     "schema-parts": (lambda n: ({"properties": {f"k{k}": {} for k in range(n)}}, call_of("{}")), 9900, 10_001, "bad_tool_schema"),
+    "schema-branches": (lambda n: ({"allOf": [{"$ref": "#/$defs/a"}] * (n // 100), "$defs": {"a": {"allOf": [{"required": []}] * 98}}}, call_of("{}")), 9900, 10_100, "bad_tool_schema"),
+    "one-compiled-pattern": (lambda n: (patterns(1, n), call_of("{}")), 15, 30, "bad_tool_schema"),
+    "all-compiled-patterns": (lambda n: (patterns(n, 15), call_of("{}")), 4, 8, "bad_tool_schema"),
     "schema-patterns": (lambda n: ({"properties": {f"k{k}": {"pattern": f"a{k}"} for k in range(n)}}, call_of("{}")), 256, 257, "bad_tool_schema"),
 }  # fmt: skip
 
@@ -171,6 +202,81 @@ def test_the_nesting_of_a_reply(pod, depth, expected):
     reply = chat.whole({"content": "a", "finish": "stop"})
     server.answer(b'{"deep":%b,%b' % (b"[" * depth + b"]" * depth, reply[1:]))
     assert sidecar.post(chat.PATH, chat.request({})).headers["X-Qwen-Faults"] == expected
+
+
+@pytest.mark.parametrize(("values", "is_judged"), [(1_999_000, True), (2_001_000, False)])
+def test_the_values_of_a_request(pod, values, is_judged):
+    server, sidecar = pod
+    server.answer(reply := chat.whole({"calls": [["now", "{,}"]], "finish": "stop"}))
+    answer = sidecar.post(chat.PATH, chat.request({"request": {"more": [0] * values}}))
+    assert (answer.status, answer.body != reply) == (200, is_judged)
+
+
+def test_the_choices_of_a_reply(pod):
+    server, sidecar = pod
+    choices = [chat.choice({"calls": [["Now", "{}"]], "finish": "tool_calls"}, index) for index in range(129)]
+    server.answer(json.dumps({"choices": choices}).encode())
+    answer = sidecar.post(chat.PATH, chat.request({"request": {"n": 129}}))
+    assert [each["message"]["tool_calls"][0]["function"]["name"] for each in answer.json["choices"]] == [
+        "now"
+    ] * 128 + ["Now"]
+
+
+@pytest.mark.parametrize(
+    ("came", "sent"),
+    [
+        ([""] * 4097, ["", *["{}"] * 4096]),
+        (['{"a":"%s",}' % ("a" * (MIB - 99)), '{"b":1,}', '{"c":"%s",}' % ("c" * 99)], ['{"a":"%s"}' % ("a" * (MIB - 99)), '{"b":1}', "{}"]),
+    ],
+    ids=["count", "bytes"],
+)  # fmt: skip
+def test_past_calls_that_are_mended(pod, came, sent):
+    server, sidecar = pod
+    server.answer(chat.whole({"content": "a", "finish": "stop"}))
+    history = [{"role": "assistant", "tool_calls": [chat.call(n, "now", text)]} for n, text in enumerate(came)]
+    sidecar.post(chat.PATH, chat.request({"request": {"messages": history}}))
+    assert [
+        each["tool_calls"][0]["function"]["arguments"] for each in json.loads(server.requests[0].body)["messages"]
+    ] == sent
+
+
+@pytest.mark.parametrize(("size", "is_read"), [(8 * MIB - 99, True), (8 * MIB + 99, False)])
+def test_token_ids_that_are_turned_into_raw_text(pod, size, is_read):
+    server, sidecar = pod
+    reply = json.loads(chat.whole(call_of("{}") | {"calls": [["now", "{}"]]})) | {
+        "sglext": {"output_ids": [[100] * (size // 4)]}
+    }
+    server.answer(json.dumps(reply, separators=(",", ":")).encode())
+    assert sidecar.post(chat.PATH, chat.request({})).status == 200
+    assert [request.path for request in server.requests] == [chat.PATH] + ["/detokenize"] * is_read
+
+
+@pytest.mark.parametrize(("size", "is_located"), [(256 * KIB, True), (256 * KIB + 1, False)])
+def test_the_place_of_a_violation(pod, size, is_located):
+    tool, sidecar = pod
+    tool.answer(b'["%b",[]]' % (b"a" * (size - 7)))
+    answer = sidecar.post("/tools/versioned/checked")
+    assert (outcome(answer), b"at /1" in answer.body) == ("schema_violation", is_located)
+
+
+@pytest.mark.parametrize(("size", "is_split"), [(MIB, False), (3 * MIB, True)])
+def test_a_chunk_that_is_relayed_as_one(pod, size, is_split):
+    tool, sidecar = pod
+    tool.script = lambda request: request.stream([b"a" * size], "text/plain")
+    with socket.create_connection(tuple(sidecar.address.split(":")), timeout=10) as connection:
+        connection.sendall(f"{GET}\r\n".encode())
+        with connection.makefile("rb") as answer:
+            assert b"Transfer-Encoding: chunked\r\n" in list(iter(answer.readline, b"\r\n"))
+            assert (int(answer.readline(), 16) < size) == is_split
+
+
+@pytest.mark.parametrize(("changes", "expected"), [(3, "served"), (4, "value_lost")])
+def test_restarts_of_a_list_that_changes(pod, changes, expected):
+    tool, sidecar = pod
+    # The total falls between the first two pages of each try.
+    totals = itertools.chain([4, 3] * changes, itertools.repeat(3))
+    tool.script = lambda request: request.reply(json.dumps({"items": [request.path], "total": next(totals)}).encode())
+    assert outcome(sidecar.get("/tools/versioned/list")) == expected
 
 
 @pytest.mark.parametrize(("total", "expected"), [(1000, "served"), (1001, "too_large")])

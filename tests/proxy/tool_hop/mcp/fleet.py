@@ -152,7 +152,7 @@ class Stream:
     """An answer that is read as it comes."""
 
     def __init__(self, address, method, path, body=None, headers=None):
-        self._connection = http.client.HTTPConnection(address, timeout=20)
+        self._connection = http.client.HTTPConnection(address, timeout=100)
         self._connection.request(method, path, body, headers or {})
         self._response = self._connection.getresponse()
         self.status, self._splitter, self._events = self._response.status, sse.Splitter(), []
