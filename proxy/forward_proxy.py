@@ -28,6 +28,7 @@ from proxy.transport.errors import Problem, TransportError
 from proxy.transport.inbound import Inbound
 from proxy.transport.listener import Handover
 from proxy.transport.outbound import Client
+from shims.contracts.routes import has_dot_segment
 
 _Place = tuple[str, int | None]  # a host and a port
 
@@ -74,7 +75,7 @@ class ForwardProxy:
 
     def _tool_for(self, url: URL, inbound: Inbound) -> tuple[Tool, str] | None:
         """The tool whose URL is the longest match, and the rest of the path."""
-        if routes.has_dot_segment(inbound.path):  # it may lead out of the tool, with the tool's credentials
+        if has_dot_segment(inbound.path):  # it may lead out of the tool, with the tool's credentials
             return None
         matches = []
         for base, tool in self._tools.get(_place(url), ()):
@@ -96,7 +97,7 @@ class ForwardProxy:
 
     async def _relay(self, inbound: Inbound, url: URL) -> None:
         with self._in_flight(TUNNEL if inbound.wants_websocket else RELAYED), inbound:
-            body = await (inbound.take() if inbound.has_arrived else inbound.stream(None))
+            body = inbound.take() if inbound.has_arrived else await inbound.stream(None)
             forwarded = inbound.headers_to_forward()
             with await self._client.request(inbound.method, url, forwarded, body) as answer:
                 await inbound.relay(answer, is_patient=True)

@@ -7,8 +7,9 @@ tool never gets a whole request that is wrong.
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from proxy.tool_hop.flow import Flow
 from proxy.tool_hop.messages import Request
@@ -34,14 +35,16 @@ async def planned(flow: Flow, body: Stream, plan: Plan) -> tuple[list[tuple[Requ
     while upload.chosen is None:
         await upload.advance()
     form, ranks, sending = upload.chosen
-    request = flow.request.in_form(replace(form, body=b""), flow.terms.needs(flow.lineage, flow.reader).header_names)
+    request = flow.request.in_form(
+        structs.replace(form, body=b""), flow.terms.router.needs(flow.lineage, flow.reader).header_names
+    )
     request.body = upload
     # Many servers take no upload of unknown length. So the length has room to spare, which line ends after the last
     # boundary fill: RFC 2046 section 5.1.1 has a reader ignore them.
     if flow.request.length:
         upload.left = flow.request.length + upload.growth + ROOM_BYTES
         request.headers["Content-Length"] = str(upload.left)
-    return [(request, ranks)], replace(sending, are_tried=False)
+    return [(request, ranks)], sending
 
 
 class _Upload:
@@ -121,15 +124,18 @@ class _Upload:
         if self.chosen and self.chosen[2].are_tried:  # the rest has to be in the version that the start was in
             rank = min(self.chosen[1], key=lambda each: abs(each - self._flow.reader.rank), default=None)
         sending = await self._plan(came, Options(rank=rank, is_partial=is_partial))
-        form, ranks = sending.preferred(self._flow.tool.accepted)
+        form, ranks = sending.preferred(self._flow.tool.preference.ranks)
         if self.chosen is None:
-            if not sending.are_tried and self._flow.terms.needs(self._flow.lineage, self._flow.reader).may_be_refused:
+            if (
+                not sending.are_tried
+                and self._flow.terms.router.needs(self._flow.lineage, self._flow.reader).may_be_refused
+            ):
                 sending.are_tried = len(ranks) > 1  # a later field may tell the versions apart, so one is settled now
-                ranks = ranks.intersection(self._flow.tool.accepted) or ranks
+                ranks = ranks.intersection(self._flow.tool.preference.ranks) or ranks
             self.chosen, self.growth = (form, ranks, sending), len(form.body or came) - len(came)
         parts = self._multipart.parts_in(form.body or came, self._content_type)
         added = self._multipart.added_to(self._sent, parts)
-        if added is None or replace(form, body=None) != replace(self.chosen[0], body=None):
+        if added is None or structs.replace(form, body=None) != structs.replace(self.chosen[0], body=None):
             raise _refusal("a field after a file changes what has been sent; put the fields before the files")
         self._sent += added
         return added

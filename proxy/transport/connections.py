@@ -25,7 +25,7 @@ from yarl import URL
 from proxy.transport import descriptors, tunnel
 from proxy.transport.bodies import READ_AHEAD_BYTES, Stream
 from proxy.transport.errors import Problem, TransportError
-from proxy.transport.headers import Headers, write_head
+from proxy.transport.headers import Headers, head_of
 from proxy.transport.protocol import UpstreamProtocol
 
 CONNECT_SECONDS = 10
@@ -155,17 +155,14 @@ def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 class Loan:
     """A connection, for one request and its answer."""
 
-    __slots__ = ("_connection", "_idle_seconds", "_protocol", "_proxy", "_upload")
+    __slots__ = ("_connection", "_idle_seconds", "_protocol", "_proxy", "_upload", "peer")
 
     def __init__(self, connection: aiohttp.connector.Connection, idle_seconds: float | None, proxy: URL | None) -> None:
         self._connection, self._protocol = connection, cast(UpstreamProtocol, connection.protocol)
         self._idle_seconds, self._proxy = idle_seconds, proxy
         self._upload: asyncio.Task[None] | None = None
+        self.peer = self._protocol.peer
         self._protocol.expect_answer()
-
-    @property
-    def peer(self) -> str:
-        return self._protocol.peer
 
     @property
     def may_be_stale(self) -> bool:
@@ -190,14 +187,14 @@ class Loan:
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
         )
-        protocol.start_timeout()
-        writer = StreamWriter(protocol, protocol._loop)
-        writer.chunked = "Transfer-Encoding" in headers
-        protocol.is_uploading = not isinstance(body, bytes)
-        await write_head(writer, f"{method} {target} HTTP/1.1", headers)
+        if self._idle_seconds:
+            protocol.start_timeout()
+        protocol.is_uploading, start = not isinstance(body, bytes), head_of(f"{method} {target} HTTP/1.1", headers)
         if isinstance(body, bytes):
-            await writer.write(body, drain=False)  # with the head, in one packet
+            protocol.write(start + body)
         else:
+            writer = StreamWriter(protocol, protocol._loop)
+            writer.chunked, writer._headers_buf = "Transfer-Encoding" in headers, start  # it goes with the first piece
             self._upload = asyncio.create_task(self._send(body, writer))
         head, reader = await protocol.read()
         while 100 <= head.code < 200 and head.code != 101:

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec import structs
 
 from shims.encoding import to_utf8
 from shims.faults import Fault, ToolReason, ToolResponseError
@@ -25,6 +26,7 @@ from shims.json import JsonError, RepeatedKeyError, TooDeepError, TooWideError, 
 from shims.json.editing import NULL
 from shims.json.paths import RESULT
 
+LIMITS = (ToolReason.TOO_LARGE, ToolReason.TOO_DEEP)  # the sidecar's own, which say nothing against the tool
 MAX_ENCODINGS = 3  # JSON strings around an envelope
 
 _LOOKS_LIKE_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{<]|\xff\xfe|\xfe\xff")
@@ -94,7 +96,7 @@ def read_value(payload: Payload, source: Source, scope: Scope, faults: list[Faul
 
 def as_utf8(payload: Payload, faults: list[Fault]) -> Payload:
     data = to_utf8(payload.data, payload.content_type, faults)
-    return payload if data is payload.data else replace(payload, data=data, is_sound=False)
+    return payload if data is payload.data else structs.replace(payload, data=data, is_sound=False)
 
 
 def _text_in_place_of_binary(
@@ -105,7 +107,7 @@ def _text_in_place_of_binary(
         return None
     before = len(faults)
     with contextlib.suppress(ToolResponseError, JsonError):
-        if is_whole(document := read(as_utf8(replace(payload, content_type=""), faults))):
+        if is_whole(document := read(as_utf8(structs.replace(payload, content_type=""), faults))):
             return document
     del faults[before:]
     return None
@@ -123,7 +125,7 @@ def _among_noise(payload: Payload, read: Read, find: Callable[[bytes], bytes | N
         if found is None or len(found.strip()) == len(data.strip()):
             raise
     faults[before:] = [Fault(ToolReason.LOG_NOISE, f"{len(data) - len(found)} bytes around the payload were skipped")]
-    return read(replace(payload, data=found))
+    return read(structs.replace(payload, data=found))
 
 
 def _whole_envelope(payload: Payload, source: Source, faults: list[Fault], encodings: int = 0) -> Document:

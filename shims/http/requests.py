@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct, field, structs
 
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
 from shims.contracts.changes import Change, Fixed, Move
-from shims.contracts.fields import HEADER, INPUT, QUERY, Fields, Node, Target
+from shims.contracts.fields import HEADER, INPUT, QUERY, TARGET, Fields, Node, Target
 from shims.contracts.lineage import Lineage
 from shims.contracts.migration import Losses, Rules
 from shims.contracts.planning import Form, Plan
@@ -28,8 +30,7 @@ _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|^[ \t]|[ \t
 Pairs = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """In a request for the tool, `headers` and `body` are None where they stay as they came."""
 
     method: str
@@ -40,8 +41,7 @@ class Request:
     content_type: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True):
     """What has to be read of a call's request."""
 
     head: bool = False
@@ -49,18 +49,17 @@ class Needs:
     protobuf: bool = False  # only a body in protobuf, since the tool reads another message
     header_names: frozenset[str] = frozenset()
     runs_code: bool = False
+    is_only_moved: bool = False  # its forms differ in nothing but their method and path
     may_be_refused: bool = False  # so its body is worth holding
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     page: Raw | None = None  # the cursor or offset of a later page, to be asked for
     rank: int | None = None  # the one version to send it in
     is_partial: bool = False  # more of its body is to come, so it gets no default and no check by a schema
 
 
-@dataclass(slots=True)
-class Sending:
+class Sending(Struct):
     """Each form has the ranks of the versions that it is for, and the reader's own is first."""
 
     forms: list[tuple[Request, frozenset[int]]]
@@ -102,12 +101,14 @@ def needs_of(source: Source, reader: Reader, lineage: Lineage | None) -> Needs:
     may_lose_it = bool(lineage and lineage.may_lose_its_body) and any(isinstance(each, Move) for each in changes)
     has_schemas = any(each.request.has_schemas for each, _, _ in legs)
     body = bool(source.input_format) or has_schemas or may_lose_it or any(path[0] == INPUT for path in touched)
+    protobuf = any(_has_another_message(each.request, start, writer) for each, start, writer in legs)
     return Needs(
         head=bool(touched) or body,
         body=body,
-        protobuf=any(_has_another_message(each.request, start, writer) for each, start, writer in legs),
+        protobuf=protobuf,
         header_names=frozenset(name for each, _, _ in legs for name in each.header_names),
         runs_code=any(each.request.runs_code for each, _, _ in legs),
+        is_only_moved=set(touched) == {(TARGET,)} and not (body or protobuf),
         may_be_refused=bool(
             lineage and source.writer is None and touched and (lineage.contract.refusals or lineage.pages)
         ),
@@ -185,7 +186,9 @@ class _Planner:
                 sending.asked, sending.offset = plan.asked(), self._page(plan)
             choice = fleet.choose(plan, writer)
             chosen, sending.are_tried, sending.has_lost_forms = choice.forms, choice.are_tried, choice.has_lost_forms
-        self._encode_all(sending, [(replace(form, changed=form.changed | changed), ranks) for form, ranks in chosen])
+        self._encode_all(
+            sending, [(structs.replace(form, changed=form.changed | changed), ranks) for form, ranks in chosen]
+        )
         return sending
 
     def _read(self) -> Body | None:
@@ -295,7 +298,7 @@ class _Planner:
         else:
             row = self._wanted or FORMATS.get(body.format if body else "") or JSON
             data = request_bodies.written_as(
-                row, self._with_types(form), replace(self._scope, rank=self._message_rank(form)), losses
+                row, self._with_types(form), structs.replace(self._scope, rank=self._message_rank(form)), losses
             )
         if losses:
             raise ToolResponseError(ToolReason.VALUE_LOST, f"it would lose a value: {'; '.join(sorted(losses))}")
