@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct, structs
 
-from shims.contracts import engine
+from shims.contracts import both_names, engine
 from shims.contracts.chain import Chain
 from shims.contracts.evidence import Evidence, Survey, evidence
 from shims.contracts.fields import Fields, merge, same
@@ -131,10 +131,14 @@ def _delivered(
     came, retyped, migration = fields, candidate.retyped, Migration(rules)
     if retyped:
         fields, migration.losses = retyped.fields.as_they_came(), set(retyped.losses)
+    names = rules.spares_both_names and both_names.names_by_change(chain)
     for change in chain.between(retyped.rank if retyped else candidate.start, reader):
         if not is_checked and migration.changed and evidence(change, fields) is Evidence.STRONG:
             raise _conflict(chain, _OF_TWO_VERSIONS)
-        engine.apply(change, fields, migration)
+        if names and id(change) in names:
+            both_names.apply(change, names[id(change)], fields, migration)
+        else:
+            engine.apply(change, fields, migration)
         if migration.failure:
             raise migration.failure
     changed, converted = migration.changed, retyped.converted if retyped else ""

@@ -151,3 +151,33 @@ def test_format_1_is_found_by_its_shape_too(wrap, result):
 def test_format_1_that_the_shape_does_not_settle_is_read_as_before():
     got = translate('{"state": "ok", "result": {"t": 1}}', "json", "v2.2", contract=FORMAT_1 % SCALE)
     assert (json.loads(got.body)["result"], got.source_version) == ({"t": 10}, "v2.1")
+
+
+TO_MS = 'rename = "result.secs", to = "result.ms"'
+WRITTEN_TWICE = {
+    "scaled after": ([TO_MS, 'scale = "result.ms", by = 1000'], '{"secs": 1.5, "ms": 1500}'),
+    "scaled before": (['scale = "result.secs", by = 1000', TO_MS], '{"secs": 1.5, "ms": 1500}'),
+    "listed": (['rename = "result.tag", to = "result.tags"', 'list = "result.tags"'], '{"tag": 1, "tags": [1, 2]}'),
+    "nested and cast": (
+        ['rename = "result.p", to = "result.a.v"', 'cast = "result.a.v", from = "number", to = "string"'],
+        '{"p": 1, "a": {"v": "1"}}',
+    ),
+    "changed inside": ([RENAME, 'rename = "result.b.x", to = "result.b.y"'], '{"a": {"x": 1}, "b": {"y": 1}}'),
+}
+
+
+@pytest.mark.parametrize(("changes", "body"), WRITTEN_TWICE.values(), ids=WRITTEN_TWICE)
+@pytest.mark.parametrize("writer", [None, 0, 1])
+@pytest.mark.parametrize("reader", [1, 2])
+def test_a_field_under_both_its_names_is_right_for_both_readers(changes, body, writer, reader):
+    assert deliver(source_of(contract(changes), writer=writer), body, reader) == (body, [])
+
+
+def test_only_the_objects_with_both_names_are_spared():
+    source = source_of(contract(['rename = "result[].s", to = "result[].ms"', 'scale = "result[].ms", by = 1000']))
+    assert deliver(source, '[{"ms":2000,"s":2},{"ms":3000}]') == ('[{"ms":2000,"s":2},{"s":3}]', [])
+
+
+def test_an_old_name_that_another_field_has_taken_spares_nothing():
+    source = source_of(contract([RENAME, 'rename = "result.c", to = "result.a"', 'scale = "result.b", by = 10']))
+    assert deliver(source, '{"b":10,"a":7}') == ('{"a":1,"c":7}', [])
