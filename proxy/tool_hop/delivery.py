@@ -1,6 +1,7 @@
 """Gives the caller its answer: relayed as it comes, translated value by value, or whole."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Sequence
 from time import perf_counter
@@ -13,6 +14,7 @@ from proxy.tool_hop.messages import Output
 from proxy.tool_hop.service import Service
 from proxy.transport import bodies, headers, links
 from proxy.transport.bodies import Parcel
+from proxy.transport.errors import TransportError
 from proxy.transport.headers import FAULTS, VERDICT
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import bare
@@ -46,8 +48,13 @@ async def deliver(flow: Flow, output: Output, aside: Aside) -> None:
 
 
 def _note_if_unread(flow: Flow, output: Output) -> None:
-    is_looked_at = output.has_whole_body and not flow.tool.only_relays
-    if is_looked_at and (fault := bare.fault_if_unread(output.as_payload(flow.terms, output.way), flow.terms.source)):
+    if flow.tool.only_relays or not output.has_whole_body:
+        return
+    head = output.as_payload(flow.terms, output.way)
+    if output.unread and output.body and output.has_readable_encoding:
+        with contextlib.suppress(TransportError):
+            head.data = bodies.start_of(output.body, output.headers.get("Content-Encoding"))
+    if fault := bare.fault_if_unread(head, flow.terms.source):
         flow.note(fault)
 
 
@@ -75,7 +82,7 @@ async def _send_translated(flow: Flow, output: Output, done: Translation, aside:
 async def _send_without_its_body(flow: Flow, output: Output) -> None:
     """The reader's version answers this call with a status that has none."""
     has_one = bool(output.body.strip() or (output.unread and (output.length or "Content-Length" not in output.headers)))
-    if has_one:
+    if has_one and not (output.translation and output.translation.body == b"{}"):  # the contract has taken all out
         flow.note(Fault(ToolReason.FIELD_DROPPED, f"HTTP {output.readers_status} has no body"))
     output.close()
     headers.drop_body_headers(output.headers, keep_etag=True)
@@ -253,5 +260,5 @@ def _relink(flow: Flow, output: Output) -> None:
             flow.reader.rank,
             method=output.method if is_sent_again and output.method != "HEAD" else "GET",
         )
-    links.rewrite(output.headers, output.url, transport.mount_for(flow.request), move)
+    links.rewrite(output.headers, output.url, transport.mount_for(flow.request), move, flow.request.rest)
     output.is_relinked = True

@@ -1,6 +1,7 @@
 """Reads as much of an answer as is asked, and translates it. Whatever it leaves unread is relayed."""
 
 import asyncio
+import contextlib
 import enum
 import functools
 from time import perf_counter
@@ -15,7 +16,7 @@ from proxy.transport.bodies import Body
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.outbound import Answer
 from shims.faults import Fault, ToolReason, ToolResponseError
-from shims.http import bare, effort, pages, request_bodies, results, streams, translation
+from shims.http import bare, effort, pages, results, streams, translation
 from shims.http.documents import Payload, WayBack
 
 TICK_SECONDS = 0.1  # an answer of no stated length that has not ended by then may be a stream
@@ -57,7 +58,10 @@ def is_part_of_what_is_read(flow: Flow, output: Output, way: WayBack) -> bool:
     head = output.as_payload(flow.terms, way)
     if head.content_type.lower().startswith("multipart/byteranges"):
         head.content_type = ""
-    return flow.terms.source.framing != "none" or bare.is_asked(head, flow.terms.source, flow.reader)
+    source = flow.terms.source
+    return source.framing != "none" or (
+        bare.is_asked(head, source, flow.reader) and not _is_other_text(flow, output, head)
+    )
 
 
 async def translate(flow: Flow, output: Output, payload: Payload) -> None:
@@ -94,7 +98,10 @@ async def _read_and_translate(flow: Flow, output: Output, *, looks_at_pages: boo
     if is_read and output.unread:
         is_read = await _read_bare(flow, output, head) if is_bare else await read_whole(flow, output)
     if not is_read:
-        return _judge_by_status(flow, output, head)
+        _judge_by_status(flow, output, head)
+        if is_bare and flow.lineage and flow.lineage.reads_results:
+            await _settle_unread(flow, output, head)
+        return None
     payload, paged = head, flow.lineage.pages if flow.lineage else None
     payload.data = output.body
     if not paged or output.failure or not (looks_at_pages or flow.reader.rank < paged[0]):
@@ -109,6 +116,29 @@ async def _read_and_translate(flow: Flow, output: Output, *, looks_at_pages: boo
         await translate(flow, output, payload)
     output.possible = page.possible if page else output.possible
     return None
+
+
+async def _settle_unread(flow: Flow, output: Output, head: Payload) -> None:
+    """For an answer whose body is not read, on a route whose results the contract reads."""
+    source, status = flow.terms.source, output.readers_status
+    if _is_other_text(flow, output, head):
+        output.is_asked = False
+    elif output.status == 204 and status not in (None, 205) and output.possible and output.method != "HEAD":
+        writer = min(output.possible, key=lambda rank: abs(rank - flow.reader.rank))
+        is_quick = not (flow.lineage and flow.lineage.converts_answers)
+        output.close()
+        arguments = head, source, flow.reader, writer
+        output.translation = await flow.tool.run(bare.for_no_content, *arguments, size=0, is_quick=is_quick)
+    elif bare.is_a_file(head) and output.unread and output.has_whole_body and not (output.body or output.is_asked):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(TICK_SECONDS):
+                output.body = bytes(await output.unread.read_some())
+
+
+def _is_other_text(flow: Flow, output: Output, head: Payload) -> bool:
+    """For a part of a file, or its HEAD: whether the whole would be relayed."""
+    start = output.start_of_file
+    return start is not None and not flow.terms.source.format and not bare.starts_like_fields(start, head.content_type)
 
 
 def _judge_by_status(flow: Flow, output: Output, head: Payload) -> None:
@@ -174,7 +204,7 @@ async def _wait_and_see(output: Output, answer: Answer, body: Body, may_be_anyth
             too_large = error
         if body.size != seen:
             seen, start = body.size, bodies.start_of(body.content, output.headers.get("Content-Encoding"))
-            if may_be_anything and not request_bodies.starts_like_fields(start, content_type):
+            if may_be_anything and not bare.starts_like_fields(start, content_type):
                 return _Found.OTHER_TEXT
             if may_stream and not answer.has_arrived and streams.has_a_value(start):
                 return _Found.STREAM_OF_VALUES

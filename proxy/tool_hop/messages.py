@@ -45,6 +45,8 @@ class Request(Struct):
     seconds: float | None = None  # that it was given
     own_path: str | None = None  # that the caller asked for, if it came by QWEN_PROXY_LISTEN with the tool's own URL
     gets_credentials: bool = True  # those that the sidecar holds for the tool
+    is_answer_read: bool = False  # if it holds fields
+    ends_in_question_mark: bool = False  # with no query, that is a bare one, which a `URL` would drop
 
     @property
     def length(self) -> int:
@@ -78,6 +80,7 @@ class Output(Struct):
     stderr: bytes = b""
     unread: Answer | None = None  # the rest of a service's answer. `body` is then its start, as it came
     compressed: bytes | None = None  # as it came, if `body` had to be inflated
+    start_of_file: bytes | None = None  # for a part of a text file, or its HEAD
 
     url: URL | None = None  # that a service was asked
     phrase: str | None = None  # after its status
@@ -130,10 +133,15 @@ class Output(Struct):
     @property
     def is_part(self) -> bool:
         """Whether it has only some bytes of a body. A 206 for a range of items, say, is a whole body."""
-        return self.status == 206 and self.headers.get("Content-Range", "bytes").lstrip().lower().startswith("bytes")
+        if self.status != 206:
+            return False
+        said = self.headers.get("Content-Range") or self.headers.get("Content-Type", "")
+        return said.lstrip().lower().startswith(("bytes", "multipart/byteranges"))
 
     @property
     def has_whole_body(self) -> bool:
+        if self.status == 200:
+            return self.method != "HEAD"
         return self.method != "HEAD" and self.status not in _WITHOUT_WHOLE_BODY and not self.is_part
 
     def as_payload(self, terms: Terms, way: WayBack) -> Payload:

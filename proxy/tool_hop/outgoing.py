@@ -78,6 +78,7 @@ def _ask_for_what_can_be_read(flow: Flow, needs: Needs) -> None:
     is_converted = source.format or len(flow.reader.accepts) < len(FORMATS)
     if is_converted or needs.may_be_refused or (lineage and lineage.reads_answers):
         headers.accept_only_readable_encodings(given)
+        flow.request.is_answer_read = True
     if lineage and lineage.pages and flow.reader.rank < lineage.pages[0] and flow.request.method == "GET":
         for name in ("If-None-Match", "If-Modified-Since", "Range"):  # they would be of the first page alone
             given.popall(name, None)
@@ -88,6 +89,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
     request, inbound, settings = flow.request, flow.inbound, flow.tool.settings
     if inbound is None:
         return None
+    request.ends_in_question_mark = inbound.ends_in_question_mark
     if settings.command:  # a script gets no headers, so it could not tell that its input is compressed
         body = await inbound.read(settings.timeout_seconds)
         request.body = await bodies.inflated(body, request.headers.pop("Content-Encoding", None), flow.request_hold)
@@ -101,7 +103,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
     if holds_fields and is_multipart and _is_migrated_as_it_comes(flow, needs):
         return await inbound.stream()
     if holds_fields is None:
-        await _read_if_it_holds_fields(flow, needs, content_type)
+        await _read_if_it_holds_fields(flow, needs)
     elif holds_fields:
         request.body = await inbound.read(settings.timeout_seconds, idle_seconds=UPLOAD_SECONDS)
     else:
@@ -127,14 +129,14 @@ def _is_migrated_as_it_comes(flow: Flow, needs: Needs) -> bool:
     )
 
 
-async def _read_if_it_holds_fields(flow: Flow, needs: Needs, content_type: str) -> None:
-    """Clients send JSON with no media type, or as plain text or bytes. So do uploads, which must not be held."""
+async def _read_if_it_holds_fields(flow: Flow, needs: Needs) -> None:
+    """Clients send fields with no media type, or as plain text or bytes. So do uploads, which must not be held."""
     assert flow.inbound
     stream, body = await flow.inbound.stream(), Body(flow.request_hold)
     start = b""
     while stream and len(start) < 1024 and not start.strip() and (piece := await stream.read_some()):
         start += piece
-    if "Content-Encoding" in flow.request.headers or request_bodies.starts_like_fields(start, content_type):
+    if "Content-Encoding" in flow.request.headers or request_bodies.may_be_fields(start):
         body.add(start)
         flow.request.body = await flow.inbound.read(
             flow.tool.settings.timeout_seconds, body, idle_seconds=UPLOAD_SECONDS

@@ -1,5 +1,7 @@
 """Calls a tool that is an HTTP service."""
 
+import asyncio
+import contextlib
 from pathlib import Path
 from ssl import SSLContext
 from urllib.parse import unquote_plus
@@ -13,8 +15,13 @@ from proxy.tool_hop.credentials import CredentialFile, client_certificate
 from proxy.tool_hop.masking import Secrets, basic_login
 from proxy.tool_hop.messages import Output, Request
 from proxy.transport import links, outbound
+from proxy.transport.errors import TransportError
 from proxy.transport.headers import REQUEST_ID, Headers
 from proxy.transport.outbound import Client, Sender
+from shims.http.bare import may_be_text
+
+START_BYTES = 1024
+START_SECONDS = 2
 
 
 class Service:
@@ -55,12 +62,37 @@ class Service:
         given = request.headers
         if request.gets_credentials:  # in a copy, or a retry would take the first try's for the caller's own
             given = self.with_credentials(given.copy(), request.id, keeps_own=request.own_path is not None)
-        answer = await (sender or self.client).request(request.method, url, given, request.body, self.tls)
+        asked = url
+        if request.ends_in_question_mark and not url.raw_query_string:
+            asked = url.with_path(f"{url.raw_path}?", encoded=True)
+        answer = await (sender or self.client).request(request.method, asked, given, request.body, self.tls)
         output = Output(b"", answer.status, answer.headers, unread=answer, url=url, phrase=answer.reason)
         output.secrets, output.replica = self.secrets, self.replica_of(answer)
         if answer.status >= 400:
             output.failure = f"the tool answered HTTP {answer.status}"
+        elif (
+            (answer.status == 206 or request.method == "HEAD")
+            and request.is_answer_read
+            and _is_of_text(request, output)
+        ):
+            try:
+                output.start_of_file = await self._start_of(url, given)
+            except BaseException:
+                output.close()
+                raise
         return output
+
+    async def _start_of(self, url: URL, given: Headers) -> bytes | None:
+        """Text is read only if it is JSON, which neither a later part of it nor its HEAD can show."""
+        asking = CIMultiDict((name, value) for name, value in given.items() if not name.lower().startswith("if-"))
+        asking.update({"Range": f"bytes=0-{START_BYTES - 1}", "Accept-Encoding": "identity"})
+        with contextlib.suppress(TransportError, TimeoutError):
+            async with asyncio.timeout(START_SECONDS):
+                answer = await self.client.request("GET", url, asking, None, self.tls)
+                with answer:
+                    if answer.status in (200, 206) and "Content-Encoding" not in answer.headers:
+                        return bytes(await answer.read_some())[:START_BYTES]
+        return None
 
     def replica_of(self, answer: outbound.Answer) -> dict[str, str]:
         return answer.replica(self._tool.replica_header)
@@ -90,6 +122,13 @@ class Service:
         self._secret_headers, self._last_read = read + self._last_read, read
         self.secrets, self._secrets_by_base = Secrets(self._url_with_login, self._secret_headers), {}
         return CIMultiDict(read)
+
+
+def _is_of_text(request: Request, output: Output) -> bool:
+    """Whether it is a part of a text file, or the HEAD of one."""
+    content_type = output.headers.get("Content-Type", "")
+    is_a_file = output.headers.get("Accept-Ranges") == "bytes" if request.method == "HEAD" else output.is_part
+    return is_a_file and request.method in ("GET", "HEAD") and not request.body and may_be_text(content_type)
 
 
 def relinked(requested: URL, mount: links.Mount, url: str, move: links.Move) -> str:

@@ -86,6 +86,10 @@ class Inbound:
         return self._request.body_exists
 
     @property
+    def ends_in_question_mark(self) -> bool:
+        return self._request._message.path[-1] == "?"
+
+    @property
     def wants_websocket(self) -> bool:
         return self._request._message.upgrade and self.headers.get(hdrs.UPGRADE, "").lower() == "websocket"
 

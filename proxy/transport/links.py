@@ -22,8 +22,11 @@ from yarl import URL
 Move = Callable[[str], str]
 
 _LINK = re.compile(r'"(?:[^"\\]|\\.)*"|<([^<>]*)>')  # a target, outside quoted parameters: RFC 8288 section 3
-# A cookie with this prefix must have Path=/, and would then go to every tool. So the caller gets it under another name.
-_WHOLE_HOST, _STAND_IN = "__Host-", "qwen"
+# A cookie with either prefix must be `Secure`, which the caller's plain HTTP is not. The first must also have Path=/,
+# and would then go to every tool. So the caller gets it under another name.
+_WHOLE_HOST, _SECURE, _STAND_IN = "__Host-", "__Secure-", "qwen"
+_RENAMED = re.compile(f"(^|; *){_STAND_IN}(?={_WHOLE_HOST}|{_SECURE})")
+_COOKIE_PATH = re.compile(r"(;\s*path\s*=\s*)(/[^;\s]*)", re.IGNORECASE)
 _ORIGIN = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/?#]*|")
 
 
@@ -47,14 +50,21 @@ def has_any(headers: CIMultiDict[str]) -> bool:
     )
 
 
-def rewrite(headers: CIMultiDict[str], requested: URL, mount: Mount, move: Move | None = None) -> None:
-    """Edits the headers of the answer to `requested`. A value that needs no change keeps its bytes."""
+def rewrite(
+    headers: CIMultiDict[str], requested: URL, mount: Mount, move: Move | None = None, called: str = ""
+) -> None:
+    """Edits the headers of the answer to `requested`. A value that needs no change keeps its bytes.
+
+    With `move`, `called` is the path below the upstream's URL as the caller wrote it.
+    """
     if hdrs.LOCATION in headers:
         _edit(headers, hdrs.LOCATION, lambda value: _location(value, requested, mount, move))
     if hdrs.CONTENT_LOCATION in headers:
         _edit(headers, hdrs.CONTENT_LOCATION, lambda value: _location(value, requested, mount, move))
     if hdrs.LINK in headers:
         _edit(headers, hdrs.LINK, lambda value: _links(value, requested, mount, move))
+    if hdrs.SET_COOKIE in headers and move:
+        _edit(headers, hdrs.SET_COOKIE, lambda value: _with_moved_path(value, requested, mount, move, called))
     if hdrs.SET_COOKIE in headers and mount.own_path is None:
         _edit(headers, hdrs.SET_COOKIE, lambda value: _cookie(value, mount))
 
@@ -64,7 +74,7 @@ def restore(headers: CIMultiDict[str], mount: Mount) -> None:
     if "Destination" in headers:
         _edit(headers, "Destination", lambda value: _destination(value, mount))
     if hdrs.COOKIE in headers:
-        _edit(headers, hdrs.COOKIE, lambda value: re.sub(f"(^|; *){_STAND_IN}(?={_WHOLE_HOST})", r"\1", value))
+        _edit(headers, hdrs.COOKIE, lambda value: _RENAMED.sub(r"\1", value))
 
 
 def _destination(url: str, mount: Mount) -> str:
@@ -173,20 +183,38 @@ def _links(value: str, requested: URL, mount: Mount, move: Move | None) -> str:
 def _cookie(value: str, mount: Mount) -> str:
     """The client is to send it to the sidecar wherever it would have sent it to the upstream: RFC 6265 section 5."""
     pair, *attributes = value.split(";")
-    kept = [_STAND_IN + pair if pair.startswith(_WHOLE_HOST) and mount.route else pair]
+    is_renamed = pair.startswith(_WHOLE_HOST) or (pair.startswith(_SECURE) and mount.base.scheme == "https")
+    kept = [_STAND_IN + pair if is_renamed and mount.route else pair]
     for attribute in attributes:
         name, _, given = attribute.partition("=")
         key, given = name.strip().lower(), given.strip()
         is_own_domain = key == "domain" and f".{mount.base.raw_host}".endswith(f".{given.lower().lstrip('.')}")
         # The caller reaches an HTTPS tool by plain HTTP. A client refuses a name with such a prefix without `Secure`.
         is_needless = (
-            key == "secure" and mount.base.scheme == "https" and not kept[0].startswith(("__Secure-", _WHOLE_HOST))
+            key == "secure" and mount.base.scheme == "https" and not kept[0].startswith((_SECURE, _WHOLE_HOST))
         )
         if key == "path" and given.startswith("/") and (path := _cookie_path(given, mount)) != given:
             kept.append(f"{name}={path}")
         elif not (is_own_domain or is_needless):
             kept.append(attribute)
     return ";".join(kept)
+
+
+def _with_moved_path(cookie: str, requested: URL, mount: Mount, move: Move, called: str) -> str:
+    """Its Path moves if all below it does. If the caller's own route would still be outside, it covers the upstream."""
+    prefix = mount.base.raw_path.rstrip("/")
+
+    def moved(found: re.Match[str]) -> str:
+        given = found[2].rstrip("/")
+        if not given.startswith(f"{prefix}/"):
+            return found[0]
+        inside = move(f"{given.removeprefix(prefix)}/~/~")  # what no route spells out
+        path = prefix + inside.removesuffix("/~/~") if inside.endswith("/~/~") else given
+        if f"{requested.raw_path}/".startswith(f"{given}/") and not f"{prefix}{called}/".startswith(f"{path}/"):
+            path = prefix
+        return found[0] if path == given else found[1] + (path or "/")
+
+    return _COOKIE_PATH.sub(moved, cookie)
 
 
 def _cookie_path(path: str, mount: Mount) -> str:

@@ -27,7 +27,7 @@ from shims.contracts.changes import (
 from shims.contracts.code import CodeError
 from shims.contracts.fields import Fields, Object
 from shims.contracts.migration import Migration, Rules
-from shims.contracts.values import as_listed, path_to_values, texts_of
+from shims.contracts.values import as_listed, single_values, texts_of
 from shims.faults import ToolReason, ToolResponseError
 from shims.json import exact
 from shims.json.editing import Value, type_of, types_among
@@ -237,7 +237,7 @@ def _of_listing(change: Listing, fields: Fields) -> Evidence:
 def _of_cast(change: Cast, fields: Fields) -> Evidence:
     if not is_visible(change):
         return Evidence.NONE
-    values = fields.values(path_to_values(change, fields))
+    values = single_values(change, fields)
     if change.path[0] not in fields.untyped:
         return _if(casts.json_type(change.target) in types_among(values))
     # Without types, only a time's text shows what it is.
@@ -268,7 +268,7 @@ def _of_convert(change: Convert, fields: Fields) -> Evidence:
 
 
 def _distinct_texts(change: MapValues, fields: Fields) -> set[bytes]:
-    return set(texts_of(fields.values(path_to_values(change, fields))))
+    return set(texts_of(single_values(change, fields)))
 
 
 def _any_has(objects: list[Object], key: object) -> bool:

@@ -4,21 +4,23 @@ from itertools import compress, repeat
 from operator import contains, is_, itemgetter
 
 from shims.contracts.changes import Enclosing, Rename
-from shims.contracts.fields import REQUEST_ROOTS, Fields, Object, duplicate, same
+from shims.contracts.fields import INPUT, REQUEST_ROOTS, Fields, Object, Target, duplicate, same
 from shims.contracts.migration import Migration
 from shims.faults import ToolReason
-from shims.json.editing import NULL, Value
+from shims.json.editing import NULL, Value, type_of
 from shims.json.paths import RESULT, Path, show, up_to_last_each
 
 _STAY_WHEN_EMPTY = (*REQUEST_ROOTS, RESULT)
+_WITHOUT_A_BODY = ("GET", "HEAD", "OPTIONS")
 
 
 def rename(change: Rename, fields: Fields, migration: Migration) -> bool:
+    is_prepared = migration.rules.is_request and _prepare_body(change, fields, migration)
     base, source, target = change.base, change.source, change.target
     anchors = fields.objects(base)
     found = fields.lookup(base, source)
     if not found or (found[0] is None and found.count(None) == len(found)):
-        return False
+        return is_prepared
     # Looking at the new place also opens the objects that the values go into.
     taken = [] if change.wraps or change.unwraps else fields.lookup(base, target)
     is_taken = taken.count(None) < len(taken)
@@ -35,7 +37,37 @@ def rename(change: Rename, fields: Fields, migration: Migration) -> bool:
         _Mover(change, fields, migration).spread(anchors, found)
     else:
         _Mover(change, fields, migration).move(anchors, found)
-    return bool(anchors)
+    return bool(anchors) or is_prepared
+
+
+def _prepare_body(change: Rename, fields: Fields, migration: Migration) -> bool:
+    """For a move to a field of a request's body. Says whether it changed anything."""
+    if change.to[0] != INPUT or len(change.to) == 1:
+        return False
+    if change.path[0] == INPUT:
+        return migration.rules.is_patch and _clear_with_its_parent(change, fields, migration)
+    # The value comes from the query or a header. An array there is a repeated parameter, which `list` leaves as it is.
+    fields.untyped = (*fields.untyped, show(change.to))
+    if INPUT in fields.roots or (isinstance(fields.target, Target) and fields.target.method in _WITHOUT_A_BODY):
+        return False
+    fields.root(INPUT)  # that version takes a body, even from a call that leaves the parameter out
+    return True
+
+
+def _clear_with_its_parent(change: Rename, fields: Fields, migration: Migration) -> bool:
+    """In a PATCH, `{"user": null}` also clears `user.name`, wherever the other version has that: RFC 7386."""
+    if change.unwraps or change.gathers or change.spreads:
+        return False
+    base, cleared = change.base, []
+    for end in range(1, len(change.source)):
+        found = zip(fields.objects(base), fields.lookup(base, change.source[:end]), strict=True)
+        cleared += [anchor for anchor, parent in found if parent is not None and type_of(parent) == "null"]
+    fields.lookup(base, change.target)  # this opens the objects that the null goes into
+    for anchor in cleared:
+        _Mover(change, fields, migration).put(anchor, change.target, NULL)
+    if cleared:
+        fields.edited(base)
+    return bool(cleared)
 
 
 def enclose(change: Enclosing, fields: Fields, migration: Migration) -> bool:
@@ -87,7 +119,7 @@ class _Mover:
             return True
         if is_gone:
             del anchor[old]
-        self._put(anchor, target, value)
+        self.put(anchor, target, value)
         return False
 
     def gather(self, anchors: list[Object], values: list[Value]) -> None:
@@ -102,7 +134,7 @@ class _Mover:
                 continue
             for item in self._fields.objects(items, [anchor], untyped=self._untyped):
                 _take(item, keys)
-            self._put(anchor, change.target, value)
+            self.put(anchor, change.target, value)
 
     def spread(self, anchors: list[Object], values: list[Value]) -> None:
         change, items = self._change, up_to_last_each(self._change.target)
@@ -116,9 +148,9 @@ class _Mover:
             if not objects:
                 self._migration.lose(change, f"{show(change.path)} has no item to go into", is_expected=True)
             for item in objects:
-                self._put(item, keys, duplicate(value))
+                self.put(item, keys, duplicate(value))
 
-    def _put(self, holder: Object, keys: Path, value: Value) -> None:
+    def put(self, holder: Object, keys: Path, value: Value) -> None:
         """The objects on the way are open by now, where they exist."""
         change = self._change
         for key in map(str, keys[:-1]):
@@ -127,6 +159,9 @@ class _Mover:
                 if not same(inner, NULL):
                     message = f"{show(change.path)} cannot move to {show(change.to)}: {key} is not an object"
                     return self._migration.fail(ToolReason.CONFLICTING_FIELDS, message)
+                if key in holder and self._migration.rules.is_patch:  # that null clears all that the object holds
+                    message = f"{show(change.path)} cannot move into {key}, which the same PATCH clears"
+                    return None if same(value, NULL) else self._migration.lose(change, message, is_expected=False)
                 inner = holder[key] = {}
             holder = inner
         last = str(keys[-1])

@@ -14,6 +14,8 @@ from shims.json import Raw, exact
 from shims.json.editing import NULL, Value, closed, type_of, types_of
 from shims.json.paths import Each, Path, show
 
+_TEXT = "#text"  # of an XML element that has attributes
+
 
 def map_values(change: MapValues, fields: Fields, migration: Migration) -> bool:
     untyped = change.path[0] in fields.untyped
@@ -32,7 +34,8 @@ def as_listed(text: bytes, listed: dict[bytes, bytes], untyped: bool) -> bytes |
     if text.startswith(b'"'):
         text = exact.dumps(exact.loads(text)) if b"\\" in text else text
         if untyped and text not in listed:
-            text = text[1:-1].strip()
+            bare = exact.dumps(exact.text_in(text).strip())
+            text = bare if bare in listed else bare[1:-1]
     elif text.startswith((b"[", b"{")) and not text[1:-1].strip():
         text = text[:1] + text[-1:]
     return text if text in listed else None
@@ -69,7 +72,7 @@ def convert(change: Convert, fields: Fields, migration: Migration) -> bool:
 
 
 def listing(change: Listing, fields: Fields, migration: Migration) -> bool:
-    untyped = change.path[0] in fields.untyped
+    untyped = fields.untyped and (change.path[0] in fields.untyped or show(change.path) in fields.untyped)
 
     def wrapped(values: list[Value]) -> list[Value]:
         pairs = zip(values, types_of(values), strict=True)
@@ -135,6 +138,8 @@ def split(change: Split, fields: Fields, migration: Migration) -> bool:
     on, untyped = change.on, change.path[0] in fields.untyped
 
     def pieces(text: bytes) -> bytes:
+        if untyped and text.startswith(b"{") and _with_text(Raw(text)):
+            migration.lose(change, f"{show(change.path)} has attributes, which no piece can keep", is_expected=False)
         if not (text.startswith(b'"') or (untyped and text.startswith(b"["))):
             return text
         given = exact.loads(text)
@@ -168,6 +173,24 @@ def path_to_values(change: Change, fields: Fields) -> Path:
     return (
         (*change.path, Each.ITEM) if may_be_repeated and isinstance(change, MapValues | Cast | Scale) else change.path
     )
+
+
+def single_values(change: MapValues | Cast, fields: Fields) -> list[Value]:
+    """Those that the change works on."""
+    values = fields.values(path_to_values(change, fields))
+    if change.path[0] not in fields.untyped:
+        return values
+    return [element[_TEXT] if (element := _with_text(value)) else value for value in values]
+
+
+def _with_text(value: Value) -> Object | None:
+    """Its members, if it is an XML element with attributes and text."""
+    if type_of(value) != "object":
+        return None
+    members = (
+        exact.members(bytes(value)) if type(value) is Raw else value.opened() if isinstance(value, Node) else value
+    )
+    return members if isinstance(members, dict) and _TEXT in members else None
 
 
 def texts_of(values: list[Value]) -> list[bytes]:
@@ -215,7 +238,21 @@ def _replace_texts(
         others = {text: Raw(other) for text in set(texts) if (other := new_text(text)) != text}
         return list(map(others.get, texts, values)) if others else values
 
+    if change.path[0] in fields.untyped and not isinstance(change, Split):
+        return _replace(change, fields, functools.partial(_beside_attributes, replaced), keeps_places=True)
     return _replace(change, fields, replaced, keeps_places=True)
+
+
+def _beside_attributes(convert: Callable[[list[Value]], list[Value]], values: list[Value]) -> list[Value]:
+    """The value of `<price currency="EUR">150</price>` is its text."""
+    elements = list(map(_with_text, values))
+    texts = [element[_TEXT] if element else value for element, value in zip(elements, values, strict=True)]
+    if (others := convert(texts)) is texts:
+        return values
+    for element, other in zip(elements, others, strict=True):
+        if element:
+            element[_TEXT] = _in_place_of(element[_TEXT], other)
+    return [element or other for element, other in zip(elements, others, strict=True)]
 
 
 def _replace_each(change: Change, fields: Fields, new_value: Callable[[Value], Value]) -> bool:

@@ -6,9 +6,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from shims import sse
+from shims.contracts import engine
 from shims.contracts.changes import Presence, Status
 from shims.contracts.detection import Reading
-from shims.contracts.fields import ERROR
+from shims.contracts.fields import ERROR, Fields
+from shims.contracts.migration import Migration, Rules
 from shims.encoding import CHARSET
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import checking, reading, results, streams
@@ -23,6 +25,7 @@ from shims.http.formats import (
     has_unread_fields,
     media_type_of,
 )
+from shims.http.forms import FORM
 from shims.http.streams import EVENTS, Framing
 from shims.json import JsonError, flaws
 from shims.json.editing import closed
@@ -30,7 +33,13 @@ from shims.json.paths import RESULT, up_to_last_key
 
 NO_VERSION = "none"
 
-_HTML = "text/html"  # PHP calls any answer that, unless it is told otherwise
+_HTML = "text/html"
+# PHP calls any answer HTML unless it is told otherwise, and APIs that once served JSONP call theirs a script.
+_MAY_BE_JSON = (_HTML, "application/javascript", "application/x-javascript", "text/javascript")
+_FILES = ("application/octet-stream", "binary/octet-stream")  # a download keeps its bytes, whatever it holds
+_OPENS_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:(\?xml\s)|[A-Za-z_][\w.:-]*[\s/>])")
+_HTML_TAG = re.compile(rb"<(?:html|svg)[\s>]", re.IGNORECASE)
+_SCRIPT_GUARD = re.compile(rb"\)\]\}',?\r?\n")  # Gerrit and Angular put it before JSON, and their clients cut it off
 _ESCAPED_LETTER = re.compile(rb"\\u00(?:[4-7]|3[0-9]|2[0dDeE])|_x[0-9A-Fa-f]{4}")
 
 
@@ -40,7 +49,9 @@ def is_asked(head: Payload, source: Source, reader: Reader) -> bool:
     if not (is_versioned or source.format or len(reader.accepts) < len(FORMATS)) or (head.failed and not is_versioned):
         return False
     row = reading.declared_format(head.content_type, source)
-    may_be_json = row is TEXT or (media_type == _HTML and head.status != 206)
+    if is_versioned and row is JSON:  # as most are
+        return True
+    may_be_json = row is TEXT or media_type in _MAY_BE_JSON
     if media_type == EVENTS or (may_be_json and not source.format):
         return is_versioned
     if row is None or row is TEXT:
@@ -51,15 +62,57 @@ def is_asked(head: Payload, source: Source, reader: Reader) -> bool:
 
 
 def fault_if_unread(head: Payload, source: Source) -> Fault | None:
-    """For a successful answer that goes to its reader unread: whether the contract had work to do in it."""
+    """For a successful answer that goes to its reader unread: whether the contract had work to do in it.
+
+    `head` has the start of the data, if that has been seen.
+    """
     lineage = source.lineage(head.way.steps)
     if lineage is None or head.failed:
         return None
-    if has_unread_fields(head.content_type) and lineage.reads_results:
+    if lineage.reads_results and (has_unread_fields(head.content_type) or _is_mislabelled(head)):
         return Fault(ToolReason.UNKNOWN_FORMAT, "it was relayed, since no contract can change its media type")
     if media_type_of(head.content_type) == _HTML and lineage.result.has_schemas:  # a login page, say
         return Fault(ToolReason.UNKNOWN_FORMAT, "it was relayed, though it is HTML and its route has a schema")
     return None
+
+
+def may_be_text(content_type: str) -> bool:
+    """Whether it is read only if it `starts_like_fields`."""
+    return media_type_of(content_type) in ("", TEXT.media_types[0], *_MAY_BE_JSON)
+
+
+def is_a_file(head: Payload) -> bool:
+    """Then only its start can tell `fault_if_unread` whether it has fields."""
+    return media_type_of(head.content_type) in _FILES
+
+
+def starts_like_fields(start: bytes, content_type: str) -> bool:
+    """For an answer that `may_be_anything`: whether it has to be read."""
+    return streams.may_be_json(start) or (not content_type and format_that_opens(start) is FORMATS["xml"])
+
+
+def for_no_content(head: Payload, source: Source, reader: Reader, writer: int) -> Translation | None:
+    """For a 204 whose reader's version answers with a body: the defaults of its fields, if the contract gives any."""
+    lineage = source.lineage(head.way.steps)
+    assert lineage
+    fields = Fields({RESULT: {}})
+    changes = lineage.result.between(writer, reader.rank)
+    engine.migrate(
+        (each for each in changes if all(path[1:] for path in each.paths)),
+        fields,
+        Migration(Rules(asked=head.way.asked)),
+    )
+    if not fields.roots[RESULT]:
+        return None
+    row, losses = (
+        _wanted(FORMATS[source.format or ("xml" if lineage.contract.xml_root else "json")], head, reader),
+        set[str](),
+    )
+    row = row if row.is_two_way else JSON
+    body = row.codec.write_value(closed(fields.roots[RESULT]), results.scope_of(head, source, reader.rank), losses)
+    return Translation(
+        body, row.media_types[0], row.name, lineage.contract.names[writer], (*dropped(losses),), row.name
+    )
 
 
 def framing_of(head: Payload, source: Source, reader: Reader) -> Framing | None:
@@ -143,8 +196,11 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
     scope = results.scope_of(payload, source, source.writer, stays_in_its_format=wanted is written)
     labelled = payload if format_of(payload.content_type) is written else _labelled(payload, written)
     is_unsound_json = written is JSON and wanted is JSON and not (payload.is_sound or checking.is_sound(labelled))
-    if is_unsound_json and (frames := _values_in_a_row(payload.data)):
-        return translate_frames(frames, payload, source, reader)
+    if is_unsound_json:
+        if not source.format and (guard := _SCRIPT_GUARD.match(payload.data)):
+            return _behind(guard[0], payload, source, reader)
+        if frames := _values_in_a_row(payload.data):
+            return translate_frames(frames, payload, source, reader)
     try:
         document = reading.read_value(labelled, source, scope, faults)
     except (ToolResponseError, JsonError) as error:
@@ -179,6 +235,24 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
         reason = ToolReason.INVALID_JSON if written is JSON else ToolReason.INVALID_XML
         translation.faults = (Fault(reason, f"it was relayed, though it does not parse: {repairs[0].message}"),)
     return translation
+
+
+def _behind(guard: bytes, payload: Payload, source: Source, reader: Reader) -> Translation:
+    rest = payload.data.removeprefix(guard)
+    if _SCRIPT_GUARD.match(rest):
+        return _as_it_came(payload, Fault(ToolReason.INVALID_JSON, "it was relayed, though it does not parse"))
+    done = translate(structs.replace(payload, data=rest), source, reader)
+    done.body = guard + done.body
+    return done
+
+
+def _is_mislabelled(head: Payload) -> bool:
+    """Whether it has fields under a media type that is not read for them."""
+    media_type, start = media_type_of(head.content_type), head.data[:1024]
+    if media_type in _FILES and start.strip() and streams.may_be_json(start):
+        return True
+    xml = _OPENS_XML.match(start) if media_type in (*_FILES, _HTML, TEXT.media_types[0]) else None
+    return media_type == FORM or bool(xml and (xml[1] or media_type != _HTML) and not _HTML_TAG.search(start))
 
 
 def _is_changed(document: Document, found: Reading | None, reader: Reader) -> bool:

@@ -1,30 +1,59 @@
 """A query, a form or some headers as a JSON object that a contract can change, and back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, quote_plus, unquote_plus
 
+from shims.contracts.changes import Change
+from shims.contracts.fields import QUERY
 from shims.faults import ToolReason, ToolResponseError
+from shims.http import brackets
 from shims.json import Raw, exact
-from shims.json.editing import Value, closed
+from shims.json.editing import Value, closed, type_of
 
 FORM = "application/x-www-form-urlencoded"
 
 
+class _Field(brackets.Named):
+    def __init__(self, name: str, value: Raw) -> None:
+        self._name, self._value = name, value
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def closed(self) -> Raw:
+        return self._value
+
+    def holding(self, value: Value) -> Value:
+        is_single = type(value) is Raw and type_of(value) not in ("object", "array")
+        return _Field(self._name, value) if is_single else value
+
+
 class Form:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, changes: Sequence[Change] = (), root: str = QUERY) -> None:
+        """The `changes` say which names with brackets are taken apart. Raises `ToolResponseError`."""
         self._spellings: dict[tuple[str, str], str] = {}  # so that a pair that does not change keeps its bytes
         pairs = []
         for pair in filter(None, text.split("&")):
             name, _, value = (unquote_plus(part, errors="surrogateescape") for part in pair.partition("="))
             self._spellings[name, value] = pair
             pairs.append((name, value))
-        self._names = [name for name, _ in pairs]
-        self.value = object_of(pairs)
+        self.names = [name for name, _ in pairs]
+        self.value: Value = object_of(pairs)
+        self._is_nested = False
+        if changes and any("[" in name or "." in name for name in self.names):
+            nesting = brackets.Nesting(changes, root)
+            self._is_nested = any(map(nesting.is_nested, self.names))
+            if self._is_nested:
+                self.value = nesting.tree_of((name, _Field(name, Raw(exact.dumps(each)))) for name, each in pairs)
 
     def written(self, value: Value) -> str:
         """Raises `ToolResponseError`."""
-        pairs = list(pairs_in(value))
-        if len(set(self._names)) < len(self._names):
+        if self._is_nested:
+            pairs = [pair for name, each in flattened(value) for pair in pairs_in({name: each})]
+        else:
+            pairs = list(pairs_in(value))
+        if self._is_nested or len(set(self.names)) < len(self.names):
             pairs = self._in_their_order(pairs)
         try:
             return "&".join(self._spellings.get(pair) or _encoded(*pair) for pair in pairs)
@@ -34,7 +63,7 @@ class Form:
     def _in_their_order(self, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
         """Repeated names may alternate, as in `field=a&op=eq&field=b&op=lt`, and the order then has a meaning."""
         places: dict[str, list[int]] = {}
-        for place, name in reversed(list(enumerate(self._names))):
+        for place, name in reversed(list(enumerate(self.names))):
             places.setdefault(name, []).append(place)
         ranked, last = [], -1
         for pair in pairs:
@@ -49,6 +78,19 @@ def object_of(pairs: Iterable[tuple[str, str]]) -> Raw:
     for name, value in pairs:
         groups.setdefault(name, []).append(value)
     return Raw(exact.dumps({name: group if group[1:] else group[0] for name, group in groups.items()}))
+
+
+def members_of(value: Value) -> dict[str, Value]:
+    """Raises `ToolResponseError`."""
+    members = exact.members(bytes(value)) if type(value) is Raw and bytes(value).startswith(b"{") else value
+    if not isinstance(members, dict):
+        raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, "a form is an object")
+    return members
+
+
+def flattened(value: Value) -> list[tuple[str, Value]]:
+    """Each single value, under a name with brackets. Raises `ToolResponseError`."""
+    return [pair for name, member in members_of(value).items() for pair in brackets.flattened(name, member)]
 
 
 def pairs_in(value: Value) -> Iterator[tuple[str, str]]:

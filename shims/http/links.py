@@ -54,9 +54,9 @@ def relink_body(found: Reading, lineage: Lineage, reader: int, way: WayBack) -> 
 
 def _moved_from(lineages: Lineages, writer: int, reader: int, target: str, method: str, is_sure: bool) -> str:
     path, _, text = target.partition("?")
-    query = Form(text)
+    chain = lineages.follow(Fields({QUERY: Form(text).value}, (QUERY,), Target(method, path)), writer).request
+    changes, query = filter(_is_in_a_url, chain.between(writer, reader)), Form(text, chain.changes)
     fields, migration = Fields({QUERY: query.value}, (QUERY,), Target(method, path)), Migration(_OF_A_LINK)
-    changes = [each for each in lineages.follow(fields, writer).request.between(writer, reader) if _is_in_a_url(each)]
     for change in changes:
         # A value is changed only once a name or a path has shown that the URL is the writer's.
         if is_sure or migration.changed or isinstance(change, Move | Rename):

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from shims.contracts.fields import Node, Object
+from shims.contracts.changes import Change
+from shims.contracts.fields import INPUT, Object
 from shims.faults import ToolReason, ToolResponseError
-from shims.http import forms
+from shims.http import brackets, forms
 from shims.json import Raw, exact
 from shims.json.editing import Value
 
@@ -20,7 +21,7 @@ _PARAMETER = re.compile(rb'(;\s*)([\w*-]+)\s*=\s*("(?:[^"\\]|\\.)*"|[^;]*)')
 _IN_A_NAME = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\\": "\\\\"})  # as browsers write them
 
 
-class Part(Node):
+class Part(brackets.Named):
     """`place` is its number among the parts that came."""
 
     def __init__(self, headers: tuple[tuple[bytes, bytes], ...], content: bytes = b"", place: int = MAX_PARTS) -> None:
@@ -37,24 +38,14 @@ class Part(Node):
     def is_file(self) -> bool:
         return any(found[2].lower().startswith(b"filename") for found in _PARAMETER.finditer(self._disposition))
 
-    @property
-    def type(self) -> str:
-        return "string"
-
     def closed(self) -> Raw:
         text = f"(file {self.place})" if self.is_file else self.content.decode(errors="surrogateescape")
         return Raw(exact.dumps(text))
-
-    def opened(self) -> Node:
-        return self
 
     def holding(self, value: Value) -> Value:
         texts = [text for _, text in forms.pairs_in({"": value})] if type(value) is Raw and not self.is_file else []
         is_one_text = len(texts) == 1 and not bytes(value).startswith(b"[")
         return self.with_content(texts[0].encode(errors="surrogateescape")) if is_one_text else value
-
-    def duplicate(self) -> Node:
-        return self
 
     def named(self, name: str) -> "Part":
         if name == self.name:
@@ -142,16 +133,16 @@ def parts_in(data: bytes, content_type: str) -> list[Part]:
     return parts
 
 
-def object_of(parts: list[Part]) -> Object:
-    groups: dict[str, list[Part]] = {}
-    for part in parts:
-        groups.setdefault(part.name, []).append(part)
-    return {name: group if group[1:] else group[0] for name, group in groups.items()}
+def object_of(parts: list[Part], changes: Sequence[Change]) -> Object:
+    """Raises `ToolResponseError`."""
+    return brackets.Nesting(changes, INPUT).tree_of((part.name, part) for part in parts)
 
 
-def rewritten(parts: list[Part], value: Value) -> list[Part]:
-    """The parts for what `object_of(parts)` has become. They keep their order. Raises `ToolResponseError`."""
-    found = sorted(_parts_of(value), key=lambda part: part.place)
+def rewritten(parts: list[Part], value: Value, changes: Sequence[Change]) -> list[Part]:
+    """The parts for what `object_of` has become. They keep their order. Raises `ToolResponseError`."""
+    is_nested = any(map(brackets.Nesting(changes, INPUT).is_nested, (part.name for part in parts)))
+    members = forms.flattened(value) if is_nested else forms.members_of(value).items()
+    found = sorted(_parts_of(members), key=lambda part: part.place)
     if {part.place for part in parts if part.is_file} - {part.place for part in found}:
         raise ToolResponseError(ToolReason.VALUE_LOST, "a file would be lost")
     return found
@@ -175,11 +166,8 @@ def added_to(sent: list[Part], parts: list[Part]) -> list[Part] | None:
     return None if left.total() else added
 
 
-def _parts_of(value: Value) -> Iterator[Part]:
-    members = exact.members(bytes(value)) if type(value) is Raw and bytes(value).startswith(b"{") else value
-    if not isinstance(members, dict):
-        raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, "a form is an object")
-    for name, member in members.items():
+def _parts_of(members: Iterable[tuple[str, Value]]) -> Iterator[Part]:
+    for name, member in members:
         for item in member if type(member) is list and member else [member]:
             if isinstance(item, Part):
                 yield item.named(name)

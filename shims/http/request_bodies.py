@@ -1,12 +1,16 @@
 """A request's body as the root `input`, and the way to write it again."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import itertools
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 
+from shims.contracts.changes import Change
+from shims.contracts.fields import INPUT
 from shims.contracts.migration import Losses
 from shims.encoding import to_utf8
 from shims.faults import Fault, ToolReason, ToolResponseError
-from shims.http import forms, streams
+from shims.http import brackets, forms, streams
 from shims.http.documents import Scope
 from shims.http.formats import (
     FORMATS,
@@ -27,8 +31,11 @@ from shims.json.paths import RESULT
 
 MULTIPART = "multipart/form-data"
 
-_UNLABELLED = ("", TEXT.media_types[0], "application/octet-stream")  # what clients call JSON when nobody tells them
+_UNLABELLED = ("", TEXT.media_types[0], "application/octet-stream")  # what clients say when nobody tells them
 _XML, _PROTOBUF = FORMATS["xml"], FORMATS["protobuf"]
+_LIKE_A_FORM = re.compile(rb"[\w.%\[\]-]{1,200}=[!-~]*")
+_STRING = re.compile(rb'("(?>[^"\\]++|\\.)*+)"(\s*+:)?')  # with the colon, if it is a key
+_KEY_NUMBER = re.compile(rb'\\u0000#[0-9]+(?="\s*:)')
 
 
 @dataclass(slots=True)
@@ -43,7 +50,7 @@ class Body:
 
 
 def holds_fields(content_type: str) -> bool | None:
-    """None if only the body's start can tell, by `starts_like_fields`."""
+    """None if only the body's start can tell, by `may_be_fields`."""
     media_type = media_type_of(content_type)
     if media_type in _UNLABELLED:
         return None
@@ -55,28 +62,33 @@ def is_closed(content_type: str) -> bool:
     return media_type_of(content_type) == "application/json-patch+json" or has_unread_fields(content_type)
 
 
-def starts_like_fields(start: bytes, content_type: str) -> bool:
-    return streams.may_be_json(start) or (not content_type and format_that_opens(start) is _XML)
+def may_be_fields(start: bytes) -> bool:
+    """For a request whose media type says nothing."""
+    return streams.may_be_json(start) or format_that_opens(start) is _XML or bool(_LIKE_A_FORM.fullmatch(start))
 
 
-def read(data: bytes, content_type: str, scope: Scope, *, must_parse: bool) -> Body | None:
+def read(
+    data: bytes, content_type: str, scope: Scope, changes: Sequence[Change] = (), *, must_parse: bool
+) -> Body | None:
     """None for an upload, say, of which a contract says nothing. Raises `ToolResponseError` and `JsonError`."""
     media_type, labelled, faults = media_type_of(content_type), format_of(content_type), list[Fault]()
     if media_type == MULTIPART:
-        return _multipart(data, content_type)
+        return _multipart(data, content_type, changes)
     if labelled is _PROTOBUF:
         from shims.http.formats import protobuf
 
         losses = Losses()
         return Body(_PROTOBUF.name, protobuf.read_input(data, scope, losses), losses=losses)
-    if media_type == FORM and format_that_opens(data) is None:  # curl -d calls anything a form
-        form = forms.Form(data.decode(errors="surrogateescape"))
+    # curl -d calls anything a form, and fetch calls a form plain text.
+    is_a_form = media_type == FORM or (media_type in _UNLABELLED and _is_a_form_to_change(data, changes))
+    if is_a_form and format_that_opens(data) is None:
+        form = forms.Form(data.decode(errors="surrogateescape"), changes, INPUT)
         return Body("form", form.value, lambda value, _: form.written(value).encode(errors="surrogateescape"), True)
     must_parse = must_parse or labelled not in (None, TEXT)
     try:
         text = to_utf8(data, content_type, faults)
         row = format_that_opens(text)
-        if row is _XML and (must_parse or media_type in ("", FORM)):
+        if row is _XML and (must_parse or media_type in (*_UNLABELLED, FORM)):
             body = _xml(text, scope)
         elif row is JSON or must_parse:
             body = _json(text, is_by_line=bool(labelled and labelled.is_by_line))
@@ -93,6 +105,20 @@ def read(data: bytes, content_type: str, scope: Scope, *, must_parse: bool) -> B
     return body
 
 
+def with_keys_numbered(body: Body, named: Collection[object]) -> Body | None:
+    """For JSON that has a key twice. Until it is written, each key that is not `named` has a number of its own."""
+    write, numbers = body.write, itertools.count()
+    if write is None or body.untyped or _KEY_NUMBER.search(text := bytes(body.value)):
+        return None
+
+    def numbered(string: re.Match[bytes]) -> bytes:
+        is_kept = not string[2] or exact.text_in(string[1] + b'"') in named
+        return string[0] if is_kept else b'%b\\u0000#%d"%b' % (string[1], next(numbers), string[2])
+
+    value = Raw(_STRING.sub(numbered, text))
+    return replace(body, value=value, write=lambda value, losses: _KEY_NUMBER.sub(b"", write(value, losses)))
+
+
 def written_as(row: Format, value: Value, scope: Scope, losses: Losses) -> bytes:
     """Raises `ToolResponseError`."""
     if row is _PROTOBUF:
@@ -100,6 +126,14 @@ def written_as(row: Format, value: Value, scope: Scope, losses: Losses) -> bytes
 
         return protobuf.write_input(closed(value), scope, losses)
     return xml_writing.request(closed(value), losses) if row is _XML else bytes(closed(value))
+
+
+def _is_a_form_to_change(data: bytes, changes: Sequence[Change]) -> bool:
+    """Other text can look like a form too, so it has to have a field that a change names."""
+    if not _LIKE_A_FORM.fullmatch(data):
+        return False
+    names = {name.partition("[")[0] for name in forms.Form(data.decode()).names}
+    return any(map(brackets.Nesting(changes, INPUT).names, names))
 
 
 def _json(text: bytes, *, is_by_line: bool) -> Body:
@@ -135,12 +169,12 @@ def _xml(text: bytes, scope: Scope) -> Body:
     return Body(_XML.name, Raw(b"{}") if is_empty else value, document.edited, True, losses=document.losses)
 
 
-def _multipart(data: bytes, content_type: str) -> Body:
+def _multipart(data: bytes, content_type: str, changes: Sequence[Change]) -> Body:
     from shims.http import multipart
 
     parts, boundary = multipart.parts_in(data, content_type), multipart.boundary_of(content_type)
 
     def write(value: Value, _: Losses) -> bytes:
-        return multipart.joined(multipart.rewritten(parts, value), boundary)
+        return multipart.joined(multipart.rewritten(parts, value, changes), boundary)
 
-    return Body("multipart", multipart.object_of(parts), write, untyped=True)
+    return Body("multipart", multipart.object_of(parts, changes), write, untyped=True)

@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
-from shims.contracts.changes import Change, Fixed, Move
+from shims.contracts.changes import Change, Convert, Fixed, Index, Move
 from shims.contracts.fields import HEADER, INPUT, QUERY, TARGET, Fields, Node, Target
 from shims.contracts.lineage import Lineage
 from shims.contracts.migration import Losses, Rules
@@ -19,7 +19,7 @@ from shims.http import forms, request_bodies
 from shims.http.documents import Reader, Scope, Source, Steps
 from shims.http.formats import FORMATS, JSON, format_of
 from shims.http.request_bodies import Body
-from shims.json import JsonError, Raw, exact, paths
+from shims.json import JsonError, Raw, RepeatedKeyError, exact, paths
 from shims.json.editing import NULL, closed, type_of
 from shims.json.paths import Each, Path
 
@@ -160,7 +160,8 @@ class _Planner:
     ) -> None:
         self._request, self._lineage, self._options = request, lineage, options
         self._legs, self._wanted = _legs(source, reader, lineage), FORMATS.get(source.input_format or "")
-        self._query = forms.Form(request.query)
+        self._changes = [change for each, _, _ in self._legs for change in each.request.changes]
+        self._query = forms.Form(request.query, self._changes)
         # Protobuf's messages are those of the first contract that names any.
         self._typed = next((leg for leg in self._legs if leg[0].request.has_messages), None)
         chain, rank = (self._typed[0].request, self._typed[1]) if self._typed else (source.envelopes.request, 0)
@@ -171,6 +172,19 @@ class _Planner:
         self._body = self._read()
 
     def sending(self) -> Sending:
+        try:
+            return self._sending()
+        except RepeatedKeyError:
+            # Servers differ on which of the two counts, but that matters only where the key itself is looked at.
+            sees_every_key = self._wanted or any(each.request.has_schemas for each, _, _ in self._legs)
+            if sees_every_key or not self._body or any(isinstance(each, Index | Convert) for each in self._changes):
+                raise
+            named = {step for change in self._changes for path in change.paths for step in path}
+            named |= {step for _, path in self._lineage.asked for step in path} if self._lineage else set()
+            self._body = request_bodies.with_keys_numbered(self._body, named) or self._body
+            return self._sending()
+
+    def _sending(self) -> Sending:
         request, body = self._request, self._body
         roots = {QUERY: self._query.value, HEADER: forms.object_of(request.headers or ())}
         untyped = (QUERY, HEADER, INPUT) if body and body.untyped else (QUERY, HEADER)
@@ -206,7 +220,10 @@ class _Planner:
                 message = "no contract can change the fields of its media type, and this one has to"
                 raise ToolResponseError(ToolReason.BAD_REQUEST, message)
             return None
-        return request_bodies.read(request.body, request.content_type, self._scope, must_parse=self._wanted is not None)
+        must_parse = self._wanted is not None
+        return request_bodies.read(
+            request.body, request.content_type, self._scope, self._changes, must_parse=must_parse
+        )
 
     @property
     def _has_another_message(self) -> bool:
@@ -215,7 +232,8 @@ class _Planner:
     def _plan(self, lineage: Lineage, fields: Fields, start: int) -> Plan:
         body, chain = self._body, lineage.request
         is_patch = self._options.is_partial or self._request.method == "PATCH" or lineage.may_be_a_patch
-        rules = Rules(is_request=True, is_patch=is_patch)
+        is_unread = body is None and self._request.body != b""  # an upload, say, which gets no default either
+        rules = Rules(is_request=True, is_patch=is_patch or is_unread)
         if body and chain.has_schemas and not self._options.is_partial:
             lines = (
                 [Fields({INPUT: line}) for line in fields.copy().values((INPUT, Each.ITEM))]
@@ -278,7 +296,9 @@ class _Planner:
     def _encoded_body(self, form: Form, method: str) -> tuple[bytes | None, str]:
         request, body, value = self._request, self._body, form.fields.roots.get(INPUT)
         if body is None and value is not None and request.body != b"":
-            raise ToolResponseError(ToolReason.VALUE_LOST, "a value cannot move into a body that holds no fields")
+            if bytes(closed(value)) != b"{}":
+                raise ToolResponseError(ToolReason.VALUE_LOST, "a value cannot move into a body that holds no fields")
+            value = None
         if method in _WITHOUT_A_BODY and (request.method not in _WITHOUT_A_BODY or INPUT in form.changed):
             is_empty = request.body in (b"", None) if value is None else bytes(closed(value)) in (b"{}", b'""')
             if is_empty:

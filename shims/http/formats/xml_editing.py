@@ -208,8 +208,8 @@ class _Editor:
 
 def _plain(value: Any) -> Any:
     """JSON text as Python's values, and the document as an object that has the root."""
-    if type(value) is Raw:
-        return xml_writing.loaded(value)
+    if type(value) is Raw or (isinstance(value, Node) and not isinstance(value, XmlNode)):  # one from the query
+        return xml_writing.loaded(closed(value))
     node = _node_of(value)
     if node and node.part == _DOCUMENT:
         return dict(value if isinstance(value, dict) else value.opened())

@@ -57,10 +57,17 @@ def test_a_target_below_the_tool_is_moved(given, wanted):
         (BASE, "a=1; Domain=.Shop; Path=/", "a=1; Path=/tools/t"),
         (BASE, "Path=/v1;  Domain=op ; Path=/v10; Secure", "Path=/v1;  Domain=op ; Path=/v10; Secure"),
         ("https://api.shop", "a=1; Secure; Path=/v1", "a=1; Path=/tools/t/v1"),
+        ("https://api.shop", "__Secure-a=1; Secure; Path=/", "qwen__Secure-a=1; Path=/tools/t"),
     ],
 )
 def test_cookie(base, given, wanted):
     assert rewritten("Set-Cookie", given, base) == wanted
+
+
+def test_a_renamed_cookie_goes_back_under_its_own_name():
+    headers = CIMultiDict({"Cookie": "qwen__Secure-a=1; qwen__Host-b=2; qwen_c=3"})
+    links.restore(headers, links.Mount(URL("https://api.shop"), "/tools/t"))
+    assert headers["Cookie"] == "__Secure-a=1; __Host-b=2; qwen_c=3"
 
 
 def test_a_followed_link_has_the_query_once_and_a_cookie_has_the_name_as_called(sidecar, upstream):

@@ -210,3 +210,27 @@ def test_a_pod_that_reads_elements_gets_them(result, want):
     reader, body = Reader("xml", builtin()["v2.0"], reads_elements=True), envelope(result.replace("3 <", "3 &lt;"))
     got = translation.translate(Payload(body.encode()), Source(builtin()), reader)
     assert (got.body.decode(), got.faults) == (envelope(want) if want else body, ())
+
+
+@pytest.mark.parametrize(
+    ("change", "body", "want"),
+    [
+        ('map = "result.r.s", values = { lo = "low" }', '<s xml:lang="en">low</s>', '<s xml:lang="en">lo</s>'),
+        ('map = "result.r.s", values = { lo = "low" }', "<s>\n low\n</s>", "<s>lo</s>"),
+        ('scale = "result.r.s", by = 100', '<s c="EUR">150</s><s>200</s>', '<s c="EUR">1.5</s><s>2</s>'),
+    ],
+)
+def test_an_elements_text_is_changed_whatever_stands_around_it(change, body, want):
+    assert deliver(source_of(contract(change), writer=1), f"<r>{body}</r>", content_type=XML) == (f"<r>{want}</r>", [])
+
+
+def test_an_element_with_attributes_is_not_split():
+    source = source_of(contract('split = "result.r.s", on = ","'), writer=0)
+    with pytest.raises(ToolResponseError, match=r"value_lost.*attributes"):
+        deliver(source, '<r><s a="1">x,y</s></r>', 2, content_type=XML)
+
+
+@pytest.mark.parametrize("guard", [")]}'\n", ")]}',\n"])
+@pytest.mark.parametrize("body", ['{"a":1}', '{"b":1}'])
+def test_a_guard_against_script_inclusion_stays_before_the_json(guard, body):
+    assert deliver(RENAMING, guard + body) == (guard + '{"a":1}', [])

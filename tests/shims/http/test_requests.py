@@ -6,7 +6,7 @@ from shims import ToolResponseError
 from shims.http import requests
 from shims.http.forms import FORM
 from shims.http.requests import Request
-from tests.contracts import contract, reader_of, source_of
+from tests.contracts import contract, forms_of, reader_of, source_of
 
 CHANGES = [
     'rename = "input.q", to = "input.text"',
@@ -32,6 +32,13 @@ def sent(source, body=b"", content_type="", query="", version=1):
         (b'{"q": 1}', FORM, b'{"text":1}'),  # as curl -d sends it
         (b'{"q": 1}', "text/plain", b'{"text":1}'),
         (b"x=%7e&q=caf%E9+1&dry=false&flag", FORM, b"x=%7e&text=caf%E9%201&flag"),
+        (b"<q>1</q>", "text/plain", b"<text>1</text>"),  # as fetch sends a string
+        (b"q=1&x=2", "text/plain", b"text=1&x=2"),
+        (b"q=1", "", b"text=1"),
+        (b"q=1\nx=2\n", "text/plain", None),
+        (b"<q>not XML", "text/plain", None),
+        (b'{"x": 1, "x": 2}', "application/json", None),
+        (b'{"x":1,"q":{"a":"\\":","a":2},"x":2}', "application/json", b'{"x":1,"text":{"a":"\\":","a":2},"x":2}'),
         (b'{ "other" : 1 }', "application/json", None),
         (b"[INFO] q", "text/plain", None),
         (b'<q xmlns="urn:a" k="1"><!-- c --></q>', "text/xml", b'<text xmlns="urn:a" k="1"><!-- c --></text>'),
@@ -58,7 +65,7 @@ def test_a_query_keeps_the_bytes_of_what_does_not_change(query, want):
 
 
 @pytest.mark.parametrize(
-    "request_", [{"body": b'{"dry": true}'}, {"body": b"dry=1", "content_type": FORM}, {"body": b"[]", "content_type": "application/json-patch+json"}, {"body": b"q: 1", "content_type": "application/yaml"}, {"query": "n=1&limit=2"}, {"query": "wait=soon"}],
+    "request_", [{"body": b'{"dry": true}'}, {"body": b'{"q": 1, "q": 2}'}, {"body": b"dry=1", "content_type": FORM}, {"body": b"[]", "content_type": "application/json-patch+json"}, {"body": b"q: 1", "content_type": "application/yaml"}, {"query": "n=1&limit=2"}, {"query": "wait=soon"}],
 )  # fmt: skip
 def test_a_request_that_would_lose_a_value_is_refused(request_):
     with pytest.raises(ToolResponseError, match="bad_request"):
@@ -71,3 +78,47 @@ def test_kept_names_are_all_sent_whatever_the_versions(writer, version, name):
     steps = (f'rename = "query.{old}", to = "query.{new}", keep = true' for old, new in ("ab", "bc"))
     query = sent(source_of(contract(*steps), writer=writer), query=f"{name}=1", version=version)[1]
     assert sorted(query.split("&")) == ["a=1", "b=1", "c=1"]
+
+
+NESTING = contract([f'rename = "input.{name}", to = "input.user.{name}"' for name in ("name", "mail")])
+
+
+@pytest.mark.parametrize(
+    ("call", "want"),
+    [
+        ('PATCH / {"user":null}', 'PATCH / {"user":null,"mail":null,"name":null}'),
+        ('PATCH / {"user":{"name":null}}', 'PATCH / {"name":null}'),
+        ('PUT / {"user":null}', 'PUT / {"user":null}'),
+    ],
+)
+def test_a_patch_that_clears_an_object_clears_what_has_moved_out_of_it(call, want):
+    assert forms_of(source_of(NESTING, writer=0), call, version=2) == [want]
+
+
+def test_a_patch_cannot_move_a_value_into_an_object_that_it_clears():
+    with pytest.raises(ToolResponseError, match="the same PATCH clears"):
+        forms_of(source_of(NESTING, writer=1), 'PATCH / {"user":null,"name":"a"}')
+
+
+INTO_THE_BODY = source_of(contract(['rename = "query.tag", to = "input.tags"', 'list = "input.tags"']), writer=1)
+
+
+@pytest.mark.parametrize(
+    ("call", "want"),
+    [
+        ("POST /?tag=x", 'POST / {"tags":["x"]}'),
+        ("POST /?tag=x&tag=y", 'POST / {"tags":["x","y"]}'),
+        ("POST /?tag[]=x&tag[]=y", 'POST / {"tags":["x","y"]}'),
+        ("POST /", "POST / {}"),
+        ("GET /", "GET /"),
+    ],
+)
+def test_a_parameter_moves_into_the_body_however_often_it_is_given(call, want):
+    assert forms_of(INTO_THE_BODY, call) == [want]
+
+
+def test_no_body_is_made_for_an_upload_or_a_get():
+    source = source_of(contract(['rename = "query.a", to = "input.a"', 'add = "input.b", default = 1']), writer=1)
+    assert sent(source, None, "image/png") == (None, "")
+    assert forms_of(source, "GET /") == ["GET /"]
+    assert forms_of(source, "POST /") == ['POST / {"b":1}']
