@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from proxy.settings.values import Address
-from proxy.transport import descriptors, tunnel
+from proxy.transport import descriptors, raw_targets, tunnel
 from proxy.transport.bodies import READ_AHEAD_BYTES
 from proxy.transport.budget import Budget
 from proxy.transport.connections import MAX_HEADER_BYTES
@@ -102,7 +102,7 @@ class Listener:
 
     def _serve_tunnel(self, former: web.RequestHandler, handover: Handover) -> None:
         """As a new connection, since aiohttp's parser takes nothing after a CONNECT for a request."""
-        transport, protocol = handover.end.transport, self._server()
+        transport, protocol = handover.end.transport, raw_targets.protocol_of(self._server)
         protocol._request_handler = functools.partial(self._handle, handover.handler)
         former.transport = None  # or it would close that
         self._loop.call_soon(former.connection_lost, None)
@@ -138,7 +138,7 @@ class Listener:
 
     async def _adopt(self, server: web.Server, connection: socket.socket) -> None:
         try:
-            await self._loop.connect_accepted_socket(server, connection)
+            await self._loop.connect_accepted_socket(functools.partial(raw_targets.protocol_of, server), connection)
         except OSError:  # the caller has already gone
             connection.close()
 
