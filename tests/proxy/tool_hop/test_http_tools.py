@@ -125,7 +125,7 @@ def test_a_redirect_is_relayed_and_not_followed(pod, tool, location, want):
 
 @pytest.mark.parametrize(("method", "status", "body"), [("HEAD", 200, b"12345"), ("GET", 204, b""), ("GET", 206, b"{")])
 def test_answers_without_an_envelope_are_relayed_unread(pod, tool, method, status, body):
-    tool.answer(body, status=status)
+    tool.answer(body, status=status, headers={"Content-Range": "bytes 0-0/9"} if status == 206 else {})
     answer = call(pod.address, method, "/tools/a")
     assert (answer.status, answer.body) == (status, body if method == "GET" else b"")
     assert answer.headers["Content-Length"] == (str(len(body)) if body and method == "GET" else None)

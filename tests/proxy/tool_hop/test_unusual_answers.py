@@ -14,6 +14,7 @@ CONTRACT = versions(
     + route("DELETE /orders/{id}", None, "status = 200, to = 204", 'remove = "result.ok", default = true')
     + route("DELETE /carts/{id}", None, "status = 200, to = 204")
     + route("/v2/{rest...}", "/v1/{rest...}")
+    + route("POST /up", None, 'rename = "input.file", to = "input.doc"')
     + route("/auth/login", "/login"),
 )
 
@@ -135,3 +136,15 @@ def test_a_target_keeps_its_bytes(pod, tool, target, want):
         caller.sendall(head + b"\r\n{}" + head + b"Connection: close\r\n\r\n{}")
         assert caller.makefile("rb").read().count(OLD) == 2
     assert [request.raw_requestline.split(b" ")[1] for request in tool.requests] == [want or target] * 2
+
+
+@pytest.mark.parametrize("names", [("[]", "[]"), ("[0]", "[1]")])
+def test_a_large_upload_to_a_raw_target_has_its_files_renamed_as_they_come(pod, tool, names):
+    tool.answer(NEW)
+    part = b'--b\r\nContent-Disposition: form-data; name="file%b"; filename="f"\r\n\r\n%b\r\n'
+    body = b"".join(part % (name.encode(), b"x" * 3_000_000) for name in names) + b"--b--\r\n"
+    head = "POST /tools/t/up?é HTTP/1.0\r\nContent-Type: multipart/form-data; boundary=b\r\nContent-Length: %d\r\n\r\n"
+    with pod.connection() as unused, socket.create_connection((unused.host, unused.port)) as caller:
+        caller.sendall((head % len(body)).encode() + body)
+        assert caller.makefile("rb").read().endswith(OLD)
+    assert tool.requests[0].body.rstrip() == body.replace(b'"file[', b'"doc[').rstrip()
