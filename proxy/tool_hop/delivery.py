@@ -75,6 +75,8 @@ async def _send_translated(flow: Flow, output: Output, done: Translation, aside:
         flow.describe(answer, done.format)
     if done.format and done.is_success:
         aside.watch(flow, Payload(done.body, done.content_type, way=output.way), done.format, done.source_format)
+    elif not done.format:
+        aside.watch_unread(flow, output)
     is_by_value = was_a_stream and body == b"".join(done.frames)
     await _send(flow, output, _by_value(done.frames) if is_by_value else [body])
 

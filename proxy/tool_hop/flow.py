@@ -83,7 +83,8 @@ class Flow:
     def allow(self, methods: tuple[str, ...] | None) -> None:
         if methods and self.request.method not in methods:
             allowed = ", ".join(methods)
-            raise CallError(ToolReason.BAD_REQUEST, f"the method is not one of {allowed}", 405, {"Allow": allowed})
+            message = f"the method is not one of {allowed}; for a service, its setting METHODS allows others"
+            raise CallError(ToolReason.BAD_REQUEST, message, 405, {"Allow": allowed})
 
     def note(self, *faults: Fault) -> None:
         self.faults += faults

@@ -62,6 +62,8 @@ class Service:
         given = request.headers
         if request.gets_credentials:  # in a copy, or a retry would take the first try's for the caller's own
             given = self.with_credentials(given.copy(), request.id, keeps_own=request.own_path is not None)
+        else:
+            given.setdefault(REQUEST_ID, request.id)
         asked = url
         if request.ends_in_question_mark and not url.raw_query_string:
             asked = url.with_path(f"{url.raw_path}?", encoded=True)

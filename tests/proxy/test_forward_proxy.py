@@ -321,3 +321,9 @@ def test_a_callers_own_credential_is_not_replaced(pod, server, send):
     server.answer(b"{}")
     send(pod, f"http://localhost:{server.port}/keyed", "POST", b"{}", {"Authorization": "Bearer mine"})
     assert server.requests[-1].headers["Authorization"] == "Bearer mine"
+
+
+def test_a_call_without_the_tools_credentials_still_has_its_request_id(pod, server):
+    server.answer(NEW)
+    answer = by_url(pod, f"http://localhost:{server.port}/keyed")
+    assert server.requests[-1].headers["X-Request-Id"] == answer.headers["X-Request-Id"]

@@ -204,3 +204,12 @@ def test_an_mcp_tool_is_watched_by_name_and_mended_by_a_reload(tmp_path, sidecar
     file.write_bytes(draft.replace(b"# { rename", b"{ rename"))
     pod.logged(event="contract_reloaded")
     assert client.call("purge") == {"count": 3}
+
+
+def test_a_login_page_is_drift_under_a_contract_too(pod, upstream):
+    for _ in range(50):
+        pod.get("/tools/a")
+    upstream.answer(b"<p>Log in", content_type="text/html")
+    for _ in range(3):
+        pod.get("/tools/a")
+    assert pod.logged(event="shape_changed")[0]["format"] == "html"
