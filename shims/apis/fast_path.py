@@ -26,7 +26,7 @@ MOST_TAKEN_BYTES = _BATCH * _MOST_FRAME_BYTES
 _QUOTE = ord('"')
 _NUMBER = re.compile(rb'("sequence_number": ?)(0|[1-9]\d{0,17})(?=[,}])')
 # Arguments that are left to the judge have a string that spells null, an escape that may hide a tag, or a surrogate.
-_UNSURE = re.compile(r'"(?:\\[nrt]| )*+(?:null|None)(?:\\[nrt]| )*+"|\\u00[0-7]|\\/|\\u[dD]|[\ud800-\udfff]')
+_UNSURE = re.compile(r'"(?>\\[nrt]| )*+(?:null|None)(?>\\[nrt]| )*+"|\\u00[0-7]|\\/|\\u[dD]|[\ud800-\udfff]')
 _ANY_OTHER_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 _decode_string = Decoder(str).decode
 

@@ -7,7 +7,7 @@
 
 endpoint     serves /tools/NAME, /sse and /messages       shared      what all flows of one tool share
 flow         one request: its deadline, count and end     link        the sidecar's own requests, and who is asking
-outgoing     what is sent for it                          replicas    asks for lists, and knows which are about
+outgoing     what is sent for it                          replicas    asks for lists, and knows which are live
 incoming     what becomes of its answers                  history     what lists have declared, and who was shown them
 streamable   relays for a tool of streamable HTTP         attempt     one try, and the search for a session's owner
 channel      what any client of HTTP+SSE gets             sessions    a client's session, and the loss of its state

@@ -15,7 +15,7 @@ from shims.mcp import guard, lists
 from shims.mcp.catalog import catalog_of
 from shims.mcp.lists import Page, ToolList
 
-MAX_REMEMBERED_BYTES = 32 << 20  # of lists here, and again of the lists that are about, and of pages
+MAX_REMEMBERED_BYTES = 32 << 20  # of lists here, and again of the lists that are live, and of pages
 MAX_CALLERS = 30_000
 MAX_SHOWN = 16  # different lists, to one caller
 SAVE_SECONDS = 0.2  # the pages of a list are saved together

@@ -95,7 +95,7 @@ async def _planned_when_settled(flow: McpFlow, link: Link, sight: Sight) -> Send
             return await _planned(flow, settled)
         if len(sight.latest) == len(sight.others):
             raise
-        # They are still about, so a form that suits them is better than a refusal.
+        # They are still live, so a form that suits them is better than a refusal.
         return await _planned(flow, replace(sight, latest=sight.others))
     if not sight.others and any(each.rests_on_list for each in sending.expected.values()):
         surer = await _made_sure(flow, link, sight)

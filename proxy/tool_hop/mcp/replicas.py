@@ -1,4 +1,4 @@
-"""Asks a replica for its list, and knows which lists are about, and whether one connection leads to several."""
+"""Asks a replica for its list, and knows which lists are live, and whether one connection leads to several."""
 
 import asyncio
 import random
@@ -47,7 +47,7 @@ class Replicas:
         self._last_page: tuple[bytes, Page | None] = b"", None  # comparing a text is quicker than hashing it
         self._lists_seen = 0
         self._sure_until = 0.0
-        self._about: dict[ToolList, _Sighting] = {}  # the one that was seen longest ago comes first
+        self._live: dict[ToolList, _Sighting] = {}  # the one that was seen longest ago comes first
         self._latest = deque[ToolList](maxlen=LATEST_LISTS)
         self._seen_by = LRUCache[tuple[int, int], bool](MAX_CALLERS)  # by session and list
         self._on_connection = LRUCache[tuple[int, int], int](MAX_CALLERS)  # the last list, by connection and session
@@ -65,7 +65,7 @@ class Replicas:
             return listed
         if self._have_differed[False]:
             # With two replicas in turn, one list for each call would send every call to the same one.
-            more = random.getrandbits(1) if len(self._about) > 1 else 0
+            more = random.getrandbits(1) if len(self._live) > 1 else 0
         else:
             more = 0 if is_compared else LISTS_IN_A_ROLLOUT - 1 if self._others(listed, who) else 1
         for _ in range(more):
@@ -88,14 +88,14 @@ class Replicas:
 
         Without this, a quiet pod would refuse calls for hours after a rollout had ended.
         """
-        sightings = [self._about[each] for each in others if each in self._about]
+        sightings = [self._live[each] for each in others if each in self._live]
         if not sightings or monotonic() - sightings[-1].time < QUIET_SECONDS:
             return None
         for _ in range(FORGOTTEN_AFTER):
             listed, _ = await self.ask_once(link, asker)
             if listed in others:
                 return None
-            if self._about.keys().isdisjoint(others):
+            if self._live.keys().isdisjoint(others):
                 return listed
         return None
 
@@ -142,23 +142,23 @@ class Replicas:
         self._on_connection.clear()
 
     def _keep_about(self, listed: ToolList) -> None:
-        about = self._about
+        live = self._live
         self._lists_seen += 1
         self._latest.append(listed)
-        is_new = about.pop(listed, None) is None
-        about[listed] = _Sighting(self._lists_seen, monotonic())
-        while len(about) > 1:
-            oldest = next(iter(about))
-            is_full = is_new and sum(map(weight, about)) > MAX_REMEMBERED_BYTES
-            if self._lists_seen - about[oldest].number < FORGOTTEN_AFTER and not is_full:
+        is_new = live.pop(listed, None) is None
+        live[listed] = _Sighting(self._lists_seen, monotonic())
+        while len(live) > 1:
+            oldest = next(iter(live))
+            is_full = is_new and sum(map(weight, live)) > MAX_REMEMBERED_BYTES
+            if self._lists_seen - live[oldest].number < FORGOTTEN_AFTER and not is_full:
                 return
-            del about[oldest]
+            del live[oldest]
 
     def _others(self, listed: ToolList | None, who: Identity) -> list[ToolList]:
         """Another caller's list may differ by its credentials alone, so it counts only if it is a snapshot."""
         file = self._tool.terms.source.contract_file
         snapshots = catalog_of(file).lists if file else ()
-        others = (each for each in self._about if each is not listed and each != listed)
+        others = (each for each in self._live if each is not listed and each != listed)
         return [each for each in others if (who.session, hash(each)) in self._seen_by or each in snapshots]
 
     async def _every_page(self, link: Link, given: Headers, introduction: bytes) -> ToolList:
