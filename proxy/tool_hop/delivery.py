@@ -236,7 +236,7 @@ def _by_value(frames: Sequence[bytes]) -> list[bytes]:
 
 def _note_translation(flow: Flow, output: Output, done: Translation) -> None:
     terms = flow.terms
-    flow.note(*done.faults)
+    flow.faults += done.faults
     if not done.format:
         return
     flow.direction = Direction(done.source_format, done.format, done.source_version, terms.version_of(flow.reader))

@@ -71,9 +71,12 @@ async def translate(flow: Flow, output: Output, payload: Payload) -> None:
         is_quoted = source.framing == "wrap" and output.url is not None and not output.may_echo_credentials
         body = output.body.decode(errors="replace") if is_quoted else None
         raise CallError(ToolReason.TOOL_FAILED, output.failure, output.status, body=body)
-    payload.way = _with_relink(flow, output, payload.way)
+    if flow.lineage and flow.lineage.links:
+        payload.way = _with_relink(flow, output, payload.way)
     try:
-        size = len(payload.data) + sum(len(page.data) for page in payload.later_pages)
+        size = len(payload.data)
+        for page in payload.later_pages:
+            size += len(page.data)
         is_quick = effort.is_quick(payload, source, flow.reader)
         done = await tool.run(translation.translate, payload, source, flow.reader, size=size, is_quick=is_quick)
     except ToolResponseError as error:
@@ -250,6 +253,6 @@ async def read_if_it_ends(flow: Flow, output: Output) -> None:
 
 def _with_relink(flow: Flow, output: Output, way: WayBack) -> WayBack:
     transport = flow.tool.transport
-    if not (flow.lineage and flow.lineage.links and output.url and isinstance(transport, Service)):
+    if not (output.url and isinstance(transport, Service)):
         return way
     return structs.replace(way, relink=functools.partial(relinked, output.url, transport.mount_for(flow.request)))

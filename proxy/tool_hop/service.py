@@ -60,7 +60,8 @@ class Service:
         if request.own_path is None and ("Cookie" in request.headers or "Destination" in request.headers):
             links.restore(request.headers, self.mount_for(request))
         given = request.headers
-        if request.gets_credentials:  # in a copy, or a retry would take the first try's for the caller's own
+        if request.gets_credentials and (self._login or self._headers or "Origin" in given):
+            # In a copy, or a retry would take the first try's for the caller's own.
             given = self.with_credentials(given.copy(), request.id, keeps_own=request.own_path is not None)
         else:
             given.setdefault(REQUEST_ID, request.id)

@@ -23,7 +23,7 @@ from aiohttp.http import RawResponseMessage, StreamWriter
 from yarl import URL
 
 from proxy.transport import descriptors, tunnel
-from proxy.transport.bodies import READ_AHEAD_BYTES, Stream
+from proxy.transport.bodies import READ_AHEAD_BYTES, SLICE_BYTES, Parcel, Stream
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import Headers, head_of
 from proxy.transport.protocol import UpstreamProtocol
@@ -192,6 +192,13 @@ class Loan:
         protocol.is_uploading, start = not isinstance(body, bytes), head_of(f"{method} {target} HTTP/1.1", headers)
         if isinstance(body, bytes):
             protocol.write(start + body)
+        elif isinstance(body, Parcel):
+            protocol.write(start, await body.read_some())
+            if body.size <= SLICE_BYTES and not protocol.wire.get_write_buffer_size():  # most need no task
+                body.drop()
+                protocol.is_uploading = False
+            else:
+                self._upload = asyncio.create_task(self._send(body, StreamWriter(protocol, protocol._loop)))
         else:
             writer = StreamWriter(protocol, protocol._loop)
             writer.chunked, writer._headers_buf = "Transfer-Encoding" in headers, start  # it goes with the first piece
@@ -222,6 +229,7 @@ class Loan:
     async def _send(self, body: Stream, writer: StreamWriter) -> None:
         protocol = self._protocol
         try:
+            await writer.drain()
             while piece := await body.read_some():
                 await writer.write(piece)
                 if protocol.wire.is_closing():  # TLS would go on taking pieces until the loop's next turn

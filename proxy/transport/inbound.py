@@ -18,7 +18,7 @@ from yarl import URL
 from proxy import own_json
 from proxy.transport import tunnel
 from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, check_size
-from proxy.transport.budget import Budget, RequestHold
+from proxy.transport.budget import SMALL_BYTES, Budget, RequestHold
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import REQUEST_ID, Headers, ask_for_websocket, end_to_end, head_of
 from proxy.transport.outbound import Answer, joined
@@ -166,8 +166,12 @@ class Inbound:
         headers[hdrs.CONTENT_LENGTH] = str(len(body))
         if not self._prepare_head(status, headers, reason):
             body = b""
-        if len(body) <= SLICE_BYTES:
-            return await self._writer.write_eof(body)  # with the head, in one packet
+        if len(body) <= SMALL_BYTES:  # with the head, in one packet
+            writer = self._writer
+            head, writer._headers_buf, writer._eof = writer._headers_buf or b"", None, True
+            writer._write(head + body)
+            return await writer.drain() if writer._protocol._paused else None
+        self._writer.send_headers()  # or the body would be copied, to be joined to it
         for at in range(0, len(body), SLICE_BYTES):
             await self.write(memoryview(body)[at : at + SLICE_BYTES])
         return await self.end()

@@ -121,7 +121,7 @@ class Sender:
         An upstream may close a kept connection just as it is used again. A GET, HEAD or OPTIONS that got no byte on
         such a one is sent once more, on a new connection. Nothing else is ever sent twice.
         """
-        if isinstance(body, Parcel) and body.size <= SMALL_BYTES:  # it needs no task to send it
+        if isinstance(body, Parcel) and body.size <= SMALL_BYTES:  # it goes in one packet with the head
             body = body.unwrapped()
         body, to_upgrade, is_resent = body or b"", hdrs.UPGRADE in headers, False
         may_resend = method in _SAFE_TO_RESEND and isinstance(body, bytes) and self._pool.may_connect

@@ -67,10 +67,10 @@ class UpstreamProtocol(ResponseHandler):
         self.requests += 1
         self.has_received, self._awaits_head, self._head_so_far = False, True, b""
 
-    def write(self, data: bytes) -> None:
+    def write(self, *pieces: bytes | memoryview) -> None:
         if self.transport is None or self.transport.is_closing():
             raise ClientConnectionResetError
-        self.transport.write(data)
+        self.transport.writelines(pieces)
 
     def data_received(self, data: bytes) -> None:
         """A head is parsed by itself: at stray bytes after an answer, aiohttp drops all that came in the same read."""

@@ -5,7 +5,7 @@ the rename leaves that object alone, and so do the same version's other changes 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shims.contracts import engine
@@ -24,17 +24,12 @@ class Names(NamedTuple):
     other: Path
 
 
-@functools.lru_cache(256)
-def names_by_change(chain: Chain) -> dict[int, Names]:
-    """For each change of a field that its version also renames, by the change's `id`."""
-    found: dict[int, Names] = {}
-    for rank in range(1, len(chain.parts)):
-        for step in (chain.step(rank - 1, rank), chain.step(rank, rank - 1)):
-            for place, each in enumerate(step):
-                if isinstance(each, Rename) and not (each.wraps or each.unwraps or each.gathers or each.spreads):
-                    found |= _of_the_field(step[:place][::-1], Names(each.base, each.source, each.target))
-                    found |= _of_the_field(step[place + 1 :], Names(each.base, each.target, each.source))
-    return found
+@functools.lru_cache(1024)
+def between(chain: Chain, start: int, end: int) -> list[tuple[Change, Names | None]]:
+    """The changes from one version to another, each with the names of its field if its version also renames that."""
+    direction = 1 if start < end else -1
+    steps = (chain.step(rank, rank + direction) for rank in range(start, end, direction))
+    return [pair for step in steps for pair in zip(step, _names_in(step), strict=True)]
 
 
 def apply(change: Change, names: Names, fields: Fields, migration: Migration) -> None:
@@ -55,12 +50,22 @@ def apply(change: Change, names: Names, fields: Fields, migration: Migration) ->
         fields.edited(())
 
 
-def _of_the_field(changes: Sequence[Change], names: Names) -> dict[int, Names]:
-    """`changes` lead away from the rename. Once one has used the other name, that is another field's."""
-    found, own, other = {}, names.base + names.own, names.base + names.other
-    for change in changes:
-        if any(within(path, other) or within(other, path) for path in change.paths):
-            break
-        if all(within(path, own) for path in change.paths):
-            found[id(change)] = names
+def _names_in(step: Sequence[Change]) -> list[Names | None]:
+    found: list[Names | None] = [None] * len(step)
+    for place, each in enumerate(step):
+        if isinstance(each, Rename) and not (each.wraps or each.unwraps or each.gathers or each.spreads):
+            before, after = Names(each.base, each.source, each.target), Names(each.base, each.target, each.source)
+            for places, names in ((range(place - 1, -1, -1), before), (range(place + 1, len(step)), after)):
+                for other in _of_the_field(step, places, names):
+                    found[other] = names
     return found
+
+
+def _of_the_field(step: Sequence[Change], places: range, names: Names) -> Iterator[int]:
+    """`places` lead away from the rename. Once a change has used the other name, that is another field's."""
+    own, other = names.base + names.own, names.base + names.other
+    for place in places:
+        if any(within(path, other) or within(other, path) for path in step[place].paths):
+            return
+        if all(within(path, own) for path in step[place].paths):
+            yield place

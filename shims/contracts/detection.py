@@ -131,12 +131,11 @@ def _delivered(
     came, retyped, migration = fields, candidate.retyped, Migration(rules)
     if retyped:
         fields, migration.losses = retyped.fields.as_they_came(), set(retyped.losses)
-    names = rules.spares_both_names and both_names.names_by_change(chain)
-    for change in chain.between(retyped.rank if retyped else candidate.start, reader):
+    for change, names in both_names.between(chain, retyped.rank if retyped else candidate.start, reader):
         if not is_checked and migration.changed and evidence(change, fields) is Evidence.STRONG:
             raise _conflict(chain, _OF_TWO_VERSIONS)
-        if names and id(change) in names:
-            both_names.apply(change, names[id(change)], fields, migration)
+        if names and rules.spares_both_names:
+            both_names.apply(change, names, fields, migration)
         else:
             engine.apply(change, fields, migration)
         if migration.failure:

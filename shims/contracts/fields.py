@@ -70,7 +70,7 @@ class Opened(Object):
     node: Node
 
 
-_OPEN = frozenset({dict, list, Opened})
+_DICT, _OPEN = frozenset({dict}), frozenset({dict, list, Opened})
 
 
 class Fields:
@@ -123,8 +123,9 @@ class Fields:
             return known
         if not path:
             return [self.roots] if under is None else under
-        found = self.replace(path, self._opened, under, untyped=untyped)
-        objects = found if set(map(type, found)) == {dict} else [each for each in found if isinstance(each, dict)]
+        objects = self.replace(path, self._opened, under, untyped=untyped)
+        if not _DICT.issuperset(map(type, objects)):
+            objects = [each for each in objects if isinstance(each, dict)]
         if under is None:
             self._columns[path], self._edited = objects, None
         return objects

@@ -14,7 +14,7 @@ from shims.contracts.migration import Migration, Rules
 from shims.encoding import CHARSET
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import checking, reading, results, streams
-from shims.http.documents import Document, Payload, Reader, Source, Translation, dropped
+from shims.http.documents import Document, Payload, Reader, Scope, Source, Translation, dropped
 from shims.http.formats import (
     FORMATS,
     JSON,
@@ -211,7 +211,7 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
             payload.data.lstrip().startswith(b"{") and not payload.content_type and streams.may_be_json(payload.data)
         )
         return _as_it_came(payload, *[failure.fault] if is_cut or not may_be_anything(payload, source) else [])
-    repairs = [fault for fault in faults if fault.reason is not ToolReason.ENCODING]
+    repairs = faults and [fault for fault in faults if fault.reason is not ToolReason.ENCODING]
     if repairs and payload.content_type and may_be_anything(payload, source):
         return _as_it_came(payload)
     written = FORMATS[document.format]
@@ -225,7 +225,7 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
         translation.status, translation.possible = results.status_in(found), found.possible
     needs_repair = repairs or (faults and not _declares_its_encoding(payload, written))
     if wanted is not written or _is_changed(document, found, reader) or (needs_repair and source.format):
-        body, losses = _written(document, found, wanted, payload, source, reader)
+        body, losses = _written(document, found, wanted, payload, Scope(scope.chain, reader.rank, scope.xml_root))
         if repairs and source.format == wanted.name == "xml" and checking.fault_in(Payload(body), wanted):
             raise ToolResponseError(ToolReason.VALUE_LOST, "a text has a control character, which XML cannot hold")
         faults += results.converted(found) if found else []
@@ -263,13 +263,13 @@ def _is_changed(document: Document, found: Reading | None, reader: Reader) -> bo
 
 
 def _written(
-    document: Document, found: Reading | None, wanted: Format, payload: Payload, source: Source, reader: Reader
+    document: Document, found: Reading | None, wanted: Format, payload: Payload, scope: Scope
 ) -> tuple[bytes, set[str]]:
     value = found.fields.roots[ERROR if payload.failed else RESULT] if found else document.fields[RESULT]
     losses = document.losses | (found.losses if found else set())
     if document.edited and wanted.name == document.format:
         return document.edited(value, losses), losses
-    body = wanted.codec.write_value(closed(value), results.scope_of(payload, source, reader.rank), losses)
+    body = wanted.codec.write_value(closed(value), scope, losses)
     has_stand_ins = wanted is JSON and not payload.is_sound and flaws.STANDS_FOR_NON_FINITE not in payload.data
     return flaws.without_stand_ins(body) if has_stand_ins and flaws.STANDS_FOR_NON_FINITE in body else body, losses
 
@@ -348,6 +348,8 @@ def _content_type(given: str, written: Format, wanted: Format) -> str:
 
 
 def _in_utf8(content_type: str) -> str:
+    if ";" not in content_type:
+        return content_type
     return CHARSET.sub(
         lambda charset: charset[0] if "utf-8" in charset[2].lower() else f"{charset[1]}utf-8", content_type
     )

@@ -36,14 +36,13 @@ def measure(data: bytes, enough: int) -> Size:
 
 def deeper_than(limit: int, data: bytes) -> bool:
     """Several times faster than `measure`, since it looks closely only where the limit is near."""
-    level = 0
+    level, length = 0, limit * 3 // 2 + 1  # about half of so many brackets open, which leaves room
     for steps in _steps(data, _ALL_BUT_BRACKETS):
-        for at in range(0, len(steps), 128):
-            run = steps[at : at + 128]
-            opened = run.count(1)
-            if level + opened > limit and level + _peak(run) > limit:
+        for at in range(0, len(steps), length):
+            opened = steps.count(1, at, at + length)
+            if level + opened > limit and level + _peak(steps[at : at + length]) > limit:
                 return True
-            level += 2 * opened - len(run)
+            level += 2 * opened - min(length, len(steps) - at)
     return False
 
 
@@ -51,14 +50,16 @@ def _steps(data: bytes, unwanted: bytes) -> Iterator[bytes]:
     """The marks that stand outside strings, a block at a time."""
     if b"\\" in data and b'\\"' in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    in_string = 0
+    open_quote = b""  # of a string that the last block ended in
     for at in range(0, len(data), _BLOCK):
-        marks = data[at : at + _BLOCK].translate(_STEPS, unwanted)
+        marks = open_quote + data[at : at + _BLOCK].translate(_STEPS, unwanted)
         steps = marks.translate(None, b'"')
-        if in_string or marks.count(b'""') * 2 != len(marks) - len(steps):  # some marks are inside strings
-            pieces = marks.replace(b'""', b"").split(b'"')
-            steps = b"".join(pieces[in_string::2])
-            in_string = (in_string + len(pieces) - 1) % 2
+        open_quote = b'"' * ((len(marks) - len(steps)) % 2)
+        if open_quote:  # what follows the last quote is in that string
+            marks, _, inside = marks.rpartition(b'"')
+            steps = steps[: len(steps) - len(inside)]
+        if marks.count(b'""') * 2 != len(marks) - len(steps):  # some marks are inside other strings
+            steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
         yield steps
 
 

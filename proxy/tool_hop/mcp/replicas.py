@@ -127,7 +127,7 @@ class Replicas:
     def saw(self, listed: ToolList, connection: int | None, who: Identity) -> bool:
         """Whether it is sure, or has been compared with the list before it, that one replica answers there."""
         self._history.watch(listed, who)
-        self._keep_about(listed)
+        self._keep_live(listed)
         self._seen_by[who.session, hash(listed)] = True
         if connection is None or self._tool.settings.balancer == "connection":
             return True
@@ -141,7 +141,7 @@ class Replicas:
         """After a replica has said that its list changed, a different one is no sign of another replica."""
         self._on_connection.clear()
 
-    def _keep_about(self, listed: ToolList) -> None:
+    def _keep_live(self, listed: ToolList) -> None:
         live = self._live
         self._lists_seen += 1
         self._latest.append(listed)
