@@ -17,7 +17,7 @@ from shims.http import request_bodies, requests
 from shims.http.formats import FORMATS, format_of, media_type_of
 from shims.http.requests import Needs, Options, Sending
 
-HELD_FOR_A_RETRY_BYTES = 1 << 20
+HELD_BYTES = 1 << 20  # of a body that is kept only for a retry, or to be observed
 
 _NOTHING = Needs()
 _UNPLANNED = Sending([])
@@ -107,7 +107,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
     elif holds_fields:
         request.body = await inbound.read(settings.timeout_seconds, idle_seconds=UPLOAD_SECONDS)
     else:
-        await _hold_if_it_may_be_sent_again(flow, needs, Body(flow.request_hold))
+        await _hold_if_needed_again(flow, needs, Body(flow.request_hold))
     return None
 
 
@@ -124,9 +124,7 @@ def _is_migrated_as_it_comes(flow: Flow, needs: Needs) -> bool:
     if "Content-Encoding" in given or flow.terms.source.input_format:
         return False
     is_worth_holding = needs.may_be_refused or (lineage and lineage.request.has_kept_names)
-    return (flow.request.length or 1 << 62) > (
-        flow.request_hold.budget.max_body if is_worth_holding else HELD_FOR_A_RETRY_BYTES
-    )
+    return (flow.request.length or 1 << 62) > (flow.request_hold.budget.max_body if is_worth_holding else HELD_BYTES)
 
 
 async def _read_if_it_holds_fields(flow: Flow, needs: Needs) -> None:
@@ -142,16 +140,17 @@ async def _read_if_it_holds_fields(flow: Flow, needs: Needs) -> None:
             flow.tool.settings.timeout_seconds, body, idle_seconds=UPLOAD_SECONDS
         )
     else:
-        await _hold_if_it_may_be_sent_again(flow, needs, body, start)
+        await _hold_if_needed_again(flow, needs, body, start)
 
 
-async def _hold_if_it_may_be_sent_again(flow: Flow, needs: Needs, body: Body, start: bytes = b"") -> None:
+async def _hold_if_needed_again(flow: Flow, needs: Needs, body: Body, start: bytes = b"") -> None:
     """Nothing is asked of the body, so where there is no room it is streamed after all, and sent once."""
     assert flow.inbound
     request, budget, stream = flow.request, flow.request_hold.budget, await flow.inbound.stream(None)
     assert stream
-    is_retried = flow.tool.settings.idempotent and 0 < request.length <= HELD_FOR_A_RETRY_BYTES
-    if not (is_retried or (needs.may_be_refused and request.length <= budget.max_body)):
+    is_observed = flow.tool.settings.mode == "observe" and flow.terms.router.needs(flow.lineage, flow.reader).body
+    is_worth_holding = (flow.tool.settings.idempotent or is_observed) and 0 < request.length <= HELD_BYTES
+    if not (is_worth_holding or (needs.may_be_refused and request.length <= budget.max_body)):
         request.body = Resumed(start, stream) if start else stream
         return
     try:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import shlex
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -161,6 +162,16 @@ def test_observing_counts_what_would_have_happened_and_changes_nothing(pod, tool
     assert (tool.requests[0].body, answer.status, answer.body) == (sent, 200, written)
     assert answer.headers["X-Api"] == "2"
     assert all(pod.logged(tool="watched", reason=reason) for reason in reasons)
+
+
+def test_observing_sees_a_body_that_comes_after_its_head(pod, tool):
+    tool.answer(NEW)
+    body, head = b'{"dry": true}', b"POST /tools/watched HTTP/1.1\r\nHost: a\r\nX-Request-Id: late\r\n"
+    with socket.create_connection(tuple(pod.address.split(":")), 10) as caller:
+        caller.sendall(head + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body))
+        assert caller.recv(100).startswith(b"HTTP/1.1 100")
+        caller.sendall(body)
+        assert pod.logged(request_id="late", reason="bad_request")
 
 
 @pytest.mark.parametrize(("status", "is_quoted"), [(422, True), (401, False)])
