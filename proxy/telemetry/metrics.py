@@ -1,15 +1,15 @@
 """Every metric. Series are made and bound at start-up: `rate()` would miss the first error of one made on demand."""
 
 import collections
-import functools
 from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
+from prometheus_client.registry import Collector
 
 from proxy import __version__
 from proxy.settings import Settings
 from proxy.telemetry.outcome import UNJUDGED, Direction, Outcome
-from proxy.telemetry.timings import Timings
+from proxy.telemetry.tallies import Counts, Timings
 from shims.apis import APIS
 from shims.faults import Fault, ModelReason, Origin, Reason, ToolReason, Verdict
 
@@ -24,21 +24,21 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        counter, gauge, histogram = self._counter, self._gauge, self._histogram
-        self.requests = counter("tool_requests", "Tool calls, by what became of them.", "tool", "verdict")
+        counter, counts, gauge, histogram = self._counter, self._counts, self._gauge, self._histogram
+        self.requests = counts("tool_requests", "Tool calls, by what became of them.", "tool", "verdict")
         self.tool_faults = {
             Verdict.INVALID: counter("tool_parse_errors", "Tool output that was not deliverable.", "tool", "reason"),
             Verdict.REPAIRED: counter("tool_repairs", "Payloads that were repaired or lost a field.", "tool", "reason"),
             Verdict.FAILED: counter("tool_upstream_errors", "Calls that got no usable answer.", "tool", "reason"),
         }
-        self.translations = counter("tool_translations", "Payloads that were delivered.", "tool", *Direction._fields)
+        self.translations = counts("tool_translations", "Payloads that were delivered.", "tool", *Direction._fields)
         self.retries = counter("tool_retries", "Calls sent again to an idempotent tool.", "tool")
         self.shape_changes = counter(
             "tool_shape_changes", "Changes in a tool's fields, routes or list.", "tool", "kind"
         )
         self.skew = gauge("tool_version_skew", "1 if the tool last wrote a version other than the pod's.", "tool")
         self.tool_duration = histogram("tool_duration_seconds", "Time to answer a tool call.", _TOOL_SECONDS, "tool")
-        self.replies = counter("model_replies", "Model replies, by verdict.", "api", "verdict")
+        self.replies = counts("model_replies", "Model replies, by verdict.", "api", "verdict")
         self.model_faults = counter("model_faults", "Replies that had each fault.", "reason", "origin")
         self.retry_tokens = counter("model_retry_tokens", "Tokens of attempts that were put to the model again.")
         self.model_raw = counter("model_raw", "Replies whose raw text was asked for, by whether it came.", "result")
@@ -63,6 +63,10 @@ class Metrics:
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(f"qwen_{name}", text, labels, registry=self.registry)
 
+    def _counts(self, name: str, text: str, *labels: str) -> Counts:
+        self.registry.register(counts := Counts(f"qwen_{name}", text, labels))
+        return counts
+
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"qwen_{name}", text, labels, registry=self.registry)
 
@@ -71,7 +75,7 @@ class Metrics:
         return timings
 
 
-def totals(*metrics: Counter | Gauge, by: str, of: str = "") -> dict[str, dict[str, int]]:
+def totals(*metrics: Collector, by: str, of: str = "") -> dict[str, dict[str, int]]:
     """For each value of the label `of`, the sums by the label `by` that are not zero. An absent label is ""."""
     sums: dict[str, dict[str, int]] = collections.defaultdict(collections.Counter)
     samples = (sample for metric in metrics for family in metric.collect() for sample in family.samples)
@@ -86,7 +90,12 @@ class ToolSeries:
         self.retries = metrics.retries.labels(tool)
         self.skew = metrics.skew.labels(tool)
         self.shape_changes = {kind: metrics.shape_changes.labels(tool, kind) for kind in _DRIFT_KINDS}
-        self._requests: dict[str, Counter] = {verdict: metrics.requests.labels(tool, verdict) for verdict in Verdict}
+        self._tool, self._requests, self._translations = (
+            tool,
+            metrics.requests.by_labels,
+            metrics.translations.by_labels,
+        )
+        self._requests.update({(tool, verdict): 0 for verdict in Verdict})
         self._faults: dict[Reason, Counter] = {
             reason: metrics.tool_faults[reason.verdict].labels(tool, reason.code)
             for reason in ToolReason
@@ -94,15 +103,14 @@ class ToolSeries:
         }
         self._duration = metrics.tool_duration.labels(tool)
         self._overhead = metrics.overhead.labels("tool")
-        self._translations = functools.cache(functools.partial(metrics.translations.labels, tool))
 
     def count(self, outcome: Outcome) -> None:
-        self._requests[outcome.verdict].inc()
+        self._requests[self._tool, outcome.verdict] += 1
         self._duration.observe(outcome.seconds)
         if outcome.overhead is not None:
             self._overhead.observe(outcome.overhead)
         if outcome.direction:
-            self._translations(*outcome.direction).inc()
+            self._translations[self._tool, *outcome.direction] += 1
 
     def count_fault(self, fault: Fault) -> None:
         if fault.reason in self._faults:
@@ -114,9 +122,8 @@ class ModelSeries:
         names = [api.name for api in APIS.values()]
         self.retry_tokens = metrics.retry_tokens
         self.raw = {result: metrics.model_raw.labels(result) for result in ("read", "unavailable")}
-        self._replies = {
-            (api, word): metrics.replies.labels(api, word) for api in names for word in (*Verdict, UNJUDGED)
-        }
+        self._replies = metrics.replies.by_labels
+        self._replies.update({(api, word): 0 for api in names for word in (*Verdict, UNJUDGED)})
         self._faults = metrics.model_faults
         for reason in ModelReason:
             self._faults.labels(reason.code, reason.origin)
@@ -124,7 +131,7 @@ class ModelSeries:
         self._overhead = metrics.overhead.labels("model")
 
     def count(self, outcome: Outcome) -> None:
-        self._replies[outcome.name, outcome.verdict].inc()
+        self._replies[outcome.name, outcome.verdict] += 1
         self._duration[outcome.name].observe(outcome.seconds)
         if outcome.overhead is not None:
             self._overhead.observe(outcome.overhead)

@@ -98,14 +98,16 @@ def _way_back(flow: Flow, call: Outgoing, ranks: Collection[int]) -> WayBack:
 
 async def _answer(flow: Flow, request: Request, way: WayBack, connection: PinnedConnection | None) -> Output:
     """A call is sent again only to a tool that is declared idempotent."""
-    settings, loop, held = flow.tool.settings, asyncio.get_running_loop(), flow.hold.size
+    settings, held = flow.tool.settings, flow.hold.size
     can_repeat = settings.idempotent and isinstance(request.body, bytes | None)
     for attempt in range(settings.retries if can_repeat else 0):
         pause = random.uniform(0.5, 1) * min(1, 0.1 * 2 ** min(attempt, 4))
         try:
             output = await _sent(flow, request, connection)
             pause = max(pause, headers.retry_after(output.headers))
-            is_too_late = pause > MAX_RETRY_WAIT_SECONDS or loop.time() + pause >= flow.request.deadline
+            is_too_late = (
+                pause > MAX_RETRY_WAIT_SECONDS or asyncio.get_running_loop().time() + pause >= flow.request.deadline
+            )
             if output.status not in _WORTH_RETRYING or is_too_late:
                 return await _received(flow, request, output, way, connection)
         except TransportError as error:

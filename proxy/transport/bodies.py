@@ -34,6 +34,13 @@ def check_size(size: int, hold: Hold) -> None:
         raise TransportError(hold.too_large, message)
 
 
+def all_in(reader: StreamReader) -> bytes:
+    """What is left of a body that has all come."""
+    if 0 < reader.total_bytes <= READ_AHEAD_BYTES and not reader._cursor and len(reader._buffer) == 1:
+        return reader._buffer.pop()  # so small a one has paused nothing, which aiohttp would take long to find out
+    return reader.read_nowait()
+
+
 class Body:
     """A body as it is collected. Each piece is kept before it is counted, so one that passes a limit is not lost."""
 
@@ -85,7 +92,7 @@ class Incoming:
         """All of it, as it was sent: `inflated` undoes a Content-Encoding."""
         reader = self._reader
         if reader.is_eof() and not reader.exception():  # most bodies come in one piece with their headers
-            whole = reader.read_nowait()
+            whole = all_in(reader)
             check_size(len(whole), hold)
             hold.grow(len(whole))
             return whole

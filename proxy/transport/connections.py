@@ -1,4 +1,4 @@
-"""Connections to upstreams, made of aiohttp's pool, writer and parser.
+"""Connections to upstreams, made of aiohttp's dialling, writer and parser.
 
 Its `ClientSession` is not used. It suits a browser: it keeps cookies, follows redirects, invents headers, sends a
 request again after a disconnect, and starts a task for every body. The parts below it are partly private, which
@@ -9,12 +9,16 @@ import asyncio
 import contextlib
 import functools
 import itertools
+import math
 import re
 import secrets
 import socket
 import ssl
+from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any, cast
+from dataclasses import dataclass
+from time import monotonic
+from typing import cast
 
 import aiohttp
 from aiohttp import hdrs
@@ -41,23 +45,29 @@ _numbers = itertools.count(1)
 ProxyFor = Callable[[URL], URL | None]  # the forward proxy that leads to a URL, if there is one
 
 
-class _Destination(aiohttp.ClientRequest):
-    """Where a connection leads, and how. aiohttp's pool wants a request, and keys on its origin and its `ssl`."""
+@dataclass(slots=True, eq=False)
+class _Destination:
+    """Where a connection leads, and how."""
 
-    tls: ssl.SSLContext | None = None
-    via: URL | None = None  # a forward proxy
+    url: URL
+    tls: ssl.SSLContext | None
+    via: URL | None  # a forward proxy
+    is_tunnelled: bool  # by CONNECT. Otherwise the proxy is given each request, with its full URL
     passed: tuple[str, ...] = ()  # the `Via` values of a caller's own CONNECT
-    is_tunnelled = False  # by CONNECT. Otherwise the proxy is given each request, with its full URL
 
 
-class Pool(aiohttp.TCPConnector):
+class Pool:
+    """Keeps each connection for a moment after its answer, and lends the one that has idled longest."""
+
     def __init__(self, idle_seconds: float | None, proxy_for: ProxyFor | None) -> None:
-        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=_new_socket)
+        self._loop, self._dialler = asyncio.get_running_loop(), aiohttp.TCPConnector(socket_factory=_new_socket)
         protocol: type[ResponseHandler] = UpstreamProtocol
-        self._factory = functools.partial(protocol, loop=self._loop)
+        self._dialler._factory = functools.partial(protocol, loop=self._loop)
         self._idle_seconds, self._proxy_for = idle_seconds, proxy_for
         self._timeout = aiohttp.ClientTimeout(sock_connect=idle_seconds and CONNECT_SECONDS)
         self._destinations: dict[tuple[str, str, ssl.SSLContext | None, bool], _Destination] = {}
+        self._idle: defaultdict[_Destination, deque[tuple[UpstreamProtocol, float]]] = defaultdict(deque)
+        self._sweep: asyncio.TimerHandle | None = None
         self.may_connect = True
         self.latest = 0  # the number of the last connection that it made
 
@@ -67,44 +77,59 @@ class Pool(aiohttp.TCPConnector):
             if len(self._destinations) >= _MAX_DESTINATIONS:
                 self._destinations.clear()
             destination = self._destinations[key] = self._destination(url, tls, to_upgrade)
-        if fresh:
-            for protocol, _ in self._conns.get(destination.connection_key, ()):
-                protocol.close()
-        connection = await self.connect(destination, [], self._timeout)
-        return Loan(connection, self._idle_seconds, None if destination.is_tunnelled else destination.via)
+        idle = self._idle.get(destination)
+        while idle:
+            protocol, kept_until = idle.popleft()
+            if not fresh and monotonic() <= kept_until and protocol.is_connected():
+                return Loan(self, destination, protocol, self._idle_seconds)
+            protocol.close()
+        return Loan(self, destination, await self._open(destination), self._idle_seconds)
+
+    def take_back(self, destination: _Destination, protocol: UpstreamProtocol) -> None:
+        if protocol.should_close or self._dialler.closed:
+            return protocol.close()
+        self._idle[destination].append((protocol, monotonic() + KEEP_ALIVE_SECONDS))
+        self._sweep = self._sweep or self._loop.call_later(KEEP_ALIVE_SECONDS, self._close_expired)
+        return None
 
     async def open_tunnel(self, url: URL, passed: tuple[str, ...]) -> tunnel.End:
         """A connection that the pool does not keep. The scheme only chooses the forward proxy."""
         destination = self._destination(url, None, to_upgrade=True)
         destination.tls, destination.passed = None, passed
-        return cast(UpstreamProtocol, await self._create_connection(destination)).as_tunnel_end()
+        return (await self._open(destination)).as_tunnel_end()
 
-    def close_idle(self) -> None:
-        for idle in self._conns.values():
-            for protocol, _ in idle:
-                protocol.close()
+    def close_idle(self, kept_until: float = math.inf) -> None:
+        for destination, idle in list(self._idle.items()):
+            while idle and idle[0][1] <= kept_until:
+                idle.popleft()[0].close()
+            if not idle:
+                del self._idle[destination]
+
+    async def close(self) -> None:
+        """One that is on loan closes when it comes back."""
+        self.close_idle()
+        await self._dialler.close()
+
+    def _close_expired(self) -> None:
+        self.close_idle(monotonic())
+        self._sweep = self._loop.call_later(KEEP_ALIVE_SECONDS, self._close_expired) if self._idle else None
 
     def _destination(self, url: URL, tls: ssl.SSLContext | None, to_upgrade: bool) -> _Destination:
         via = self._proxy_for(url) if self._proxy_for else None
         tls = (tls or _system_roots()) if url.scheme == "https" else None
-        is_tunnelled = via is not None and (tls is not None or to_upgrade)
-        # Without TLS, `ssl` only keeps tunnels apart from the connections on which the proxy reads requests.
-        destination = _Destination("GET", url.origin(), ssl=tls or is_tunnelled, loop=self._loop)
-        destination.tls, destination.via, destination.is_tunnelled = tls, via, is_tunnelled
-        return destination
+        return _Destination(url.origin(), tls, via, is_tunnelled=via is not None and (tls is not None or to_upgrade))
 
-    async def _create_connection(self, req: aiohttp.ClientRequest, *_: Any, **__: Any) -> ResponseHandler:
+    async def _open(self, destination: _Destination) -> UpstreamProtocol:
         if not self.may_connect:
             raise TransportError(Problem.CONNECTION_CHANGED, "it closed the connection between two requests")
-        destination = cast(_Destination, req)
         first = destination.via or destination.url
         plain = URL.build(scheme="http", host=first.raw_host or "", port=first.port)
         with contextlib.ExitStack() as undo:
-            undo.callback(self.clear_dns_cache, first.raw_host, first.port)  # the name may lead elsewhere by now
+            undo.callback(self._dialler.clear_dns_cache, first.raw_host, first.port)  # the name may have moved
             request = aiohttp.ClientRequest("GET", plain, loop=self._loop)
-            wire, protocol = await self._create_direct_connection(request, [], self._timeout)
+            wire, opened = await self._dialler._create_direct_connection(request, [], self._timeout)
             undo.callback(wire.abort)
-            await self._lead_on(cast(UpstreamProtocol, protocol), destination)
+            await self._lead_on(protocol := cast(UpstreamProtocol, opened), destination)
             undo.pop_all()
         self.latest = next(_numbers)
         return protocol
@@ -155,14 +180,16 @@ def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 class Loan:
     """A connection, for one request and its answer."""
 
-    __slots__ = ("_connection", "_idle_seconds", "_protocol", "_proxy", "_upload", "peer")
+    __slots__ = ("_destination", "_idle_seconds", "_pool", "_protocol", "_upload", "peer")
 
-    def __init__(self, connection: aiohttp.connector.Connection, idle_seconds: float | None, proxy: URL | None) -> None:
-        self._connection, self._protocol = connection, cast(UpstreamProtocol, connection.protocol)
-        self._idle_seconds, self._proxy = idle_seconds, proxy
+    def __init__(
+        self, pool: Pool, destination: _Destination, protocol: UpstreamProtocol, idle_seconds: float | None
+    ) -> None:
+        self._pool: Pool | None = pool  # until the connection has been given back
+        self._destination, self._protocol, self._idle_seconds = destination, protocol, idle_seconds
         self._upload: asyncio.Task[None] | None = None
-        self.peer = self._protocol.peer
-        self._protocol.expect_answer()
+        self.peer = protocol.peer
+        protocol.expect_answer()
 
     @property
     def may_be_stale(self) -> bool:
@@ -174,9 +201,9 @@ class Loan:
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
         """Returns when the answer's head has come, which may be before a stream has all been sent."""
         protocol, target = self._protocol, url.raw_path_qs
-        if self._proxy:
+        if (proxy := self._destination.via) and not self._destination.is_tunnelled:
             target = f"http://{url.host_port_subcomponent}{target}"
-            headers.update(_login_to(self._proxy))
+            headers.update(_login_to(proxy))
             headers.add(hdrs.VIA, OWN_VIA)
         protocol.set_response_params(
             skip_payload=method == "HEAD",
@@ -219,10 +246,12 @@ class Loan:
         if self._upload and self._upload.cancel():
             self._protocol.force_close()
         self._upload = None
-        self._connection.release()
+        if pool := self._pool:
+            self._pool = None
+            pool.take_back(self._destination, self._protocol)
 
     def abort(self) -> None:
-        if not self._connection.closed:
+        if self._pool:
             self._protocol.force_close()
         self.end()
 

@@ -17,7 +17,7 @@ from yarl import URL
 
 from proxy import own_json
 from proxy.transport import tunnel
-from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, check_size
+from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, all_in, check_size
 from proxy.transport.budget import SMALL_BYTES, Budget, RequestHold
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import REQUEST_ID, Headers, ask_for_websocket, end_to_end, head_of
@@ -143,7 +143,7 @@ class Inbound:
 
     def take(self) -> bytes | None:
         """A body that `has_arrived`, to pass on unread. It takes none of the budget."""
-        return self._request.content._read_nowait(-1) if self._request.body_exists else None
+        return all_in(self._request.content) if self._request.body_exists else None
 
     async def read(
         self, seconds: float | None = UPLOAD_SECONDS, into: Body | None = None, *, idle_seconds: float | None = None

@@ -212,7 +212,7 @@ def _of_presence(change: Presence, fields: Fields) -> Evidence:
 
 
 def _of_map(change: MapValues, fields: Fields) -> Evidence:
-    untyped, texts = change.path[0] in fields.untyped, _distinct_texts(change, fields) - change.values.keys()
+    untyped, texts = change.path[0] in fields.untyped, _distinct_texts(change, fields).difference(change.values)
     if not texts:
         return Evidence.NONE
     done = {

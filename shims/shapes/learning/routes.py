@@ -1,6 +1,7 @@
 """The shapes of one tool: which route an answer belongs to, and each route's shape before and after its drift."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,7 +50,7 @@ class Shapes:
         self._before, self._after = Quota(MAX_PLACES), Quota(MAX_PLACES // 2)
         # Routes that are called once or twice may be countless, and must not push out those that have been learned.
         self._new_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
-        self._learned_statuses: LRUCache[_Key, Statuses] = LRUCache(MAX_ROUTES)
+        self._learned_statuses = OrderedDict[_Key, Statuses]()  # the one that was called longest ago is first
         self._formats: LRUCache[tuple[_Key, Hashable], Formats] = LRUCache(MAX_ROUTES)
         self.drift: list[Drift] = []
         self.calm = 0  # answers since one deviated, or was among its route's first
@@ -80,12 +81,15 @@ class Shapes:
         if len(segments) > MAX_SEGMENTS:
             return []
         key = self._key(method, segments)
-        statuses = self._learned_statuses.get(key) or self._new_statuses.get(key)
-        if statuses is None:
+        if statuses := self._learned_statuses.get(key):
+            self._learned_statuses.move_to_end(key)
+        elif (statuses := self._new_statuses.get(key)) is None:
             statuses = self._new_statuses[key] = Statuses(has_an_id=ANY in key)
         is_drift = statuses.confirms_drift(status)
         if statuses.calls == LEARNED_FROM:
             self._learned_statuses[key] = self._new_statuses.pop(key)
+            if len(self._learned_statuses) > MAX_ROUTES:
+                self._learned_statuses.popitem(last=False)
         return self._noted([Drift(self._name(key), "", "status")]) if is_drift else []
 
     def learn_format(self, method: str, segments: Sequence[str], asked: Hashable, name: str) -> list[Drift]:

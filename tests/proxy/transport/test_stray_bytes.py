@@ -27,6 +27,12 @@ STRAY = {
 }
 
 
+@pytest.fixture(autouse=True)
+def long_keep_alive(monkeypatch):
+    """Or the pool itself would soon close the connection."""
+    monkeypatch.setattr("proxy.transport.connections.KEEP_ALIVE_SECONDS", 60)
+
+
 async def exchange(method, *pieces):
     """Returns the answer's status and body, once the client has closed the connection."""
     closed = asyncio.Event()
@@ -41,7 +47,6 @@ async def exchange(method, *pieces):
         closed.set()
 
     async with asyncio.timeout(10), await asyncio.start_server(serve, "127.0.0.1", 0) as server, Client() as client:
-        client._pool._keepalive_timeout = 60  # or the pool itself would soon close it
         url, body = URL(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"), b""
         try:
             with await client.request(method, url, CIMultiDict()) as answer:

@@ -1,16 +1,31 @@
-"""A histogram of seconds. prometheus-client's own takes two locks for each value, and only the event loop adds any."""
+"""The metrics that every call adds to. prometheus-client's own take a lock each time, and only the loop writes these."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 
+class Counts(Collector):
+    """A counter. `by_labels` has the value of each of its series."""
+
+    def __init__(self, name: str, text: str, labels: tuple[str, ...]) -> None:
+        self._name, self._text, self._labels = name, text, labels
+        self.by_labels = Counter[tuple[str, ...]]()
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily(self._name, self._text, labels=self._labels)
+        for labels, count in self.by_labels.items():
+            family.add_metric(list(map(str, labels)), count)
+        yield family
+
+
 class Timing:
-    """One series of it."""
+    """One series of a histogram."""
 
     def __init__(self, bounds: tuple[float, ...]) -> None:
         self.bounds, self.counts, self.total = bounds, [0] * len(bounds), 0.0
@@ -21,6 +36,8 @@ class Timing:
 
 
 class Timings(Collector):
+    """A histogram of seconds."""
+
     def __init__(self, name: str, text: str, bounds: tuple[float, ...], label: str) -> None:
         self._name, self._text, self._bounds, self._label = name, text, (*bounds, float("inf")), label
         self._series: dict[str, Timing] = {}

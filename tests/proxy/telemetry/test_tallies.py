@@ -1,6 +1,6 @@
 from prometheus_client import Histogram
 
-from proxy.telemetry.timings import Timings
+from proxy.telemetry.tallies import Timings
 
 
 def test_a_histogram_has_the_samples_that_the_librarys_own_would():
