@@ -48,9 +48,9 @@ async def fetch(flow: Flow, call: Outgoing) -> Output:
 async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False) -> Output:
     """Sends the call's forms until one is neither refused nor misread."""
     transport, sending = flow.tool.transport, call.sending
-    forms = call.forms
-    if len(forms) > 1:  # the one that was last accepted goes first
-        forms = sorted(forms, key=lambda form: form[1].isdisjoint(flow.tool.preference.ranks))
+    forms, preferred = call.forms, flow.tool.preference.ranks
+    if len(forms) > 1:
+        forms = sorted(forms, key=lambda form: preferred.isdisjoint(form[1]))
     if not (sending.are_tried and isinstance(transport, Service)):
         return await _answer(flow, forms[0][0], _way_back(flow, call, () if call.forms[1:] else forms[0][1]), None)
     connection = flow.connection = flow.connection or transport.client.pinned(flow.tool.name)

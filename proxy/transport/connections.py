@@ -24,6 +24,7 @@ import aiohttp
 from aiohttp import hdrs
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import RawResponseMessage, StreamWriter
+from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.transport import descriptors, tunnel
@@ -39,6 +40,7 @@ MAX_HEADER_BYTES = 32 << 10
 # A forward proxy is told this, so that the sidecar knows a request of its own that comes back: RFC 9110 section 7.6.3.
 OWN_VIA = f"1.1 qwen-sidecar-{secrets.token_hex(4)}"
 
+_WITHOUT_BODY = ("GET", "HEAD", "OPTIONS", "TRACE")
 _MAX_DESTINATIONS = 1024  # that are remembered; callers of QWEN_PROXY_LISTEN can name any number
 _numbers = itertools.count(1)
 
@@ -49,7 +51,7 @@ ProxyFor = Callable[[URL], URL | None]  # the forward proxy that leads to a URL,
 class _Destination:
     """Where a connection leads, and how."""
 
-    url: URL
+    url: URL  # its origin, with any login
     tls: ssl.SSLContext | None
     via: URL | None  # a forward proxy
     is_tunnelled: bool  # by CONNECT. Otherwise the proxy is given each request, with its full URL
@@ -117,7 +119,9 @@ class Pool:
     def _destination(self, url: URL, tls: ssl.SSLContext | None, to_upgrade: bool) -> _Destination:
         via = self._proxy_for(url) if self._proxy_for else None
         tls = (tls or _system_roots()) if url.scheme == "https" else None
-        return _Destination(url.origin(), tls, via, is_tunnelled=via is not None and (tls is not None or to_upgrade))
+        return _Destination(
+            url.with_path(""), tls, via, is_tunnelled=via is not None and (tls is not None or to_upgrade)
+        )
 
     async def _open(self, destination: _Destination) -> UpstreamProtocol:
         if not self.may_connect:
@@ -197,10 +201,10 @@ class Loan:
         return self._protocol.requests > 1 and not self._protocol.has_received
 
     async def ask(
-        self, method: str, url: URL, headers: Headers, body: bytes | Stream
+        self, method: str, url: URL, given: Headers, body: bytes | Stream
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
         """Returns when the answer's head has come, which may be before a stream has all been sent."""
-        protocol, target = self._protocol, url.raw_path_qs
+        protocol, target, headers = self._protocol, url.raw_path_qs, _framed(method, self._destination.url, given, body)
         if (proxy := self._destination.via) and not self._destination.is_tunnelled:
             target = f"http://{url.host_port_subcomponent}{target}"
             headers.update(_login_to(proxy))
@@ -274,3 +278,18 @@ class Loan:
             if protocol.transport:
                 protocol.transport.abort()
         self._upload = None
+
+
+def _framed(method: str, origin: URL, given: Headers, body: bytes | Stream) -> Headers:
+    headers: Headers = CIMultiDict(() if hdrs.HOST in given else ((hdrs.HOST, origin.host_port_subcomponent or ""),))
+    headers.extend(given)
+    if origin.raw_user is not None:
+        headers.setdefault(hdrs.AUTHORIZATION, aiohttp.encode_basic_auth(origin.user or "", origin.password or ""))
+    if isinstance(body, bytes):
+        if body or method not in _WITHOUT_BODY or hdrs.CONTENT_LENGTH in headers:
+            headers[hdrs.CONTENT_LENGTH] = str(len(body))
+    elif isinstance(body, Parcel):
+        headers[hdrs.CONTENT_LENGTH] = str(body.size)
+    elif hdrs.CONTENT_LENGTH not in headers:
+        headers[hdrs.TRANSFER_ENCODING] = "chunked"
+    return headers

@@ -11,7 +11,6 @@ from typing import Self
 import aiohttp
 from aiohttp import hdrs
 from aiohttp.http import HttpProcessingError, RawResponseMessage
-from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.transport import descriptors, tunnel
@@ -25,7 +24,6 @@ from proxy.transport.headers import Headers, end_to_end, reason_phrase
 CHUNK_PAUSE_SECONDS = 0.25
 MAX_CHUNK_BYTES = 1 << 20
 
-_WITHOUT_BODY = ("GET", "HEAD", "OPTIONS", "TRACE")
 _SAFE_TO_RESEND = ("GET", "HEAD", "OPTIONS")
 _PARSER_LIMITS = {  # by how aiohttp's message starts; the rest of it quotes the answer
     "Too many headers": "its answer has more than 128 headers",
@@ -132,7 +130,7 @@ class Sender:
                 sent = Parcel(body) if isinstance(body, bytes) and len(body) > SMALL_BYTES else body
                 if not may_resend:
                     body = sent  # so that a parcel's bytes are let go once they have gone
-                head, reader = await loan.ask(method, url, _framed(method, url, headers, sent), sent)
+                head, reader = await loan.ask(method, url, headers, sent)
                 if head.code == 101 and not (to_upgrade and head.upgrade):
                     raise HttpProcessingError
                 return Answer(url, head, reader, loan)
@@ -237,21 +235,6 @@ def joined(base: URL, rest: str, query: str) -> URL:
         query_string="&".join(filter(None, (base.raw_query_string, query))),
         encoded=True,
     )
-
-
-def _framed(method: str, url: URL, given: Headers, body: bytes | Stream) -> Headers:
-    headers: Headers = CIMultiDict(() if hdrs.HOST in given else ((hdrs.HOST, url.host_port_subcomponent or ""),))
-    headers.extend(given)
-    if url.raw_user is not None:
-        headers.setdefault(hdrs.AUTHORIZATION, aiohttp.encode_basic_auth(url.user or "", url.password or ""))
-    if isinstance(body, bytes):
-        if body or method not in _WITHOUT_BODY or hdrs.CONTENT_LENGTH in headers:
-            headers[hdrs.CONTENT_LENGTH] = str(len(body))
-    elif isinstance(body, Parcel):
-        headers[hdrs.CONTENT_LENGTH] = str(body.size)
-    elif hdrs.CONTENT_LENGTH not in headers:
-        headers[hdrs.TRANSFER_ENCODING] = "chunked"
-    return headers
 
 
 def _explained(error: Exception, otherwise: Problem) -> TransportError:

@@ -1,9 +1,7 @@
 """What a payload shows about its version. Under `rename = "a", to = "b"`, `{"b": 1}` cannot be the old one."""
 
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import IntEnum
-from itertools import repeat
 from typing import Any
 
 from shims.contracts import casts, engine
@@ -25,7 +23,7 @@ from shims.contracts.changes import (
     reverse,
 )
 from shims.contracts.code import CodeError
-from shims.contracts.fields import Fields, Object
+from shims.contracts.fields import Fields
 from shims.contracts.migration import Migration, Rules
 from shims.contracts.values import as_listed, single_values, texts_of
 from shims.faults import ToolReason, ToolResponseError
@@ -120,10 +118,8 @@ class Survey:
     def _find(self, node: PathTree[Group], path: Path) -> None:
         keys: set[str] | None = None
         for step, child in node.below.items():
-            if isinstance(step, str):
-                keys = set().union(*self._fields.objects(path)) if keys is None else keys
-                if step not in keys:
-                    continue
+            if type(step) is str and step not in (keys := keys or self._fields.keys(path)):
+                continue
             for group in child.here:
                 self.groups[group] = None
             if child.below:
@@ -171,8 +167,9 @@ def evidence(change: Change, fields: Fields) -> Evidence:
 def reaches(change: Change, fields: Fields) -> bool:
     """Whether there is anything for it to work on."""
     if isinstance(change, Presence):
-        holders, key = fields.objects(change.base), change.path[-1]
-        return bool(holders) if change.adds else not change.keep and _any_has(holders, key)
+        if change.adds:
+            return bool(fields.objects(change.base))
+        return not change.keep and change.path[-1] in fields.keys(change.base)
     if isinstance(change, MapValues):
         untyped = change.path[0] in fields.untyped
         return any(as_listed(text, change.values, untyped) for text in _distinct_texts(change, fields))
@@ -185,11 +182,11 @@ def _wraps(change: Change) -> bool:
 
 
 def _of_rename(change: Rename, fields: Fields) -> Evidence:
-    objects, source, target = fields.objects(change.base), change.source, change.target
-    if isinstance(target[0], str) and not _any_has(objects, target[0]):
+    source, target = change.source, change.target
+    if isinstance(target[0], str) and target[0] not in fields.keys(change.base):
         return Evidence.NONE
-    if len(source) == len(target) == 1:
-        old, new = source[0], str(target[0])
+    if change.is_flat:
+        objects, old, new = fields.objects(change.base), source[0], str(target[0])
         return _strongest((each[new] for each in objects if new in each and old not in each), Evidence.NAME)
     arrived = fields.lookup(change.base, target)
     if change.wraps:  # the old name is on the way to the new one, so it is always there too
@@ -208,7 +205,7 @@ def _of_enclosing(change: Enclosing, fields: Fields) -> Evidence:
 
 
 def _of_presence(change: Presence, fields: Fields) -> Evidence:
-    return Evidence.NAME if change.adds and _any_has(fields.objects(change.base), change.path[-1]) else Evidence.NONE
+    return Evidence.NAME if change.adds and change.path[-1] in fields.keys(change.base) else Evidence.NONE
 
 
 def _of_map(change: MapValues, fields: Fields) -> Evidence:
@@ -269,10 +266,6 @@ def _of_convert(change: Convert, fields: Fields) -> Evidence:
 
 def _distinct_texts(change: MapValues, fields: Fields) -> set[bytes]:
     return set(texts_of(single_values(change, fields)))
-
-
-def _any_has(objects: list[Object], key: object) -> bool:
-    return any(map(operator.contains, objects, repeat(key)))
 
 
 def _if(is_done: bool) -> Evidence:

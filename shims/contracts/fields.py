@@ -83,7 +83,7 @@ class Fields:
     path starts at those objects and not at the roots.
     """
 
-    __slots__ = ("_came", "_columns", "_edited", "_room", "roots", "target", "untyped")
+    __slots__ = ("_came", "_columns", "_edited", "_keys", "_room", "roots", "target", "untyped")
 
     def __init__(self, roots: Object, untyped: Collection[str] = (), target: Target | str | None = None) -> None:
         self.roots = dict(roots)
@@ -93,6 +93,7 @@ class Fields:
         self.untyped, self.target = untyped, target
         self._came = roots, target
         self._columns: dict[Path, list[Object]] = {}
+        self._keys: dict[Path, set[str]] = {}
         self._edited: Path | None = None  # the base of the last edit, unless a column has been found since
         self._room = MAX_OPENED_VALUES
 
@@ -115,7 +116,7 @@ class Fields:
         """To be told after an edit inside the objects at `base`, since what was found below them may have moved."""
         if base != self._edited and self._columns:
             self._columns = {path: column for path, column in self._columns.items() if base[: len(path)] == path}
-        self._edited = base
+        self._edited, self._keys = base, {}
 
     def objects(self, path: Path, under: list[Object] | None = None, *, untyped: bool = False) -> list[Object]:
         """The objects that `path` leads to, opened."""
@@ -129,6 +130,12 @@ class Fields:
         if under is None:
             self._columns[path], self._edited = objects, None
         return objects
+
+    def keys(self, path: Path) -> set[str]:
+        """Those that any of the objects at `path` has."""
+        if (known := self._keys.get(path)) is None:
+            known = self._keys[path] = set().union(*self.objects(path))
+        return known
 
     def values(self, path: Path, under: list[Object] | None = None, *, untyped: bool = False) -> list[Value]:
         """All that `path` leads to."""

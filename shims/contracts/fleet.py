@@ -1,6 +1,7 @@
 """Which forms of a call may be sent to replicas of unknown versions, so that none of them misreads it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations, count, islice
 
 from msgspec import Struct
@@ -101,13 +102,14 @@ def unsafe_change(lineages: Lineages) -> str | None:
     return None
 
 
-def order_of_tries(forms: int) -> Iterator[tuple[int, int]]:
+@functools.cache
+def order_of_tries(forms: int) -> tuple[tuple[int, int], ...]:
     """The round and the form of each try: each form once, then each twice, and so on.
 
     No balancer that takes turns can dodge that, as it could a fixed cycle.
     """
     tries = ((times, form) for times in count(1) for form in range(forms) for _ in range(times))
-    return islice(tries, MAX_REFUSALS)
+    return tuple(islice(tries, MAX_REFUSALS))
 
 
 def _reused_route(contract: Contract) -> str | None:

@@ -14,6 +14,7 @@ from shims.json import Raw, exact
 from shims.json.editing import NULL, Value, closed, type_of, types_of
 from shims.json.paths import Each, Path, show
 
+_OF_JSON = frozenset({Raw, dict, list})
 _TEXT = "#text"  # of an XML element that has attributes
 
 
@@ -194,7 +195,10 @@ def _with_text(value: Value) -> Object | None:
 
 
 def texts_of(values: list[Value]) -> list[bytes]:
-    return list(map(bytes, values if set(map(type, values)) == {Raw} else map(closed, values)))
+    try:
+        return b"\0".join(values).split(b"\0") if values else []  # no JSON text holds that byte
+    except TypeError:  # some are open
+        return [bytes(closed(value)) for value in values]
 
 
 def _items(column: bytes) -> list[Value]:
@@ -273,7 +277,7 @@ def _replace(
         nonlocal is_changed
         others = convert(values) if values else values
         is_changed = others is not values
-        if is_changed and keeps_places and set(map(type, values)) - {Raw, dict, list}:
+        if is_changed and keeps_places and not _OF_JSON.issuperset(map(type, values)):
             return list(map(_in_place_of, values, others))
         return others
 

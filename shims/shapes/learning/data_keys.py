@@ -18,7 +18,7 @@ WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")  # HTTP, 
 
 
 def looks_like_data(key: str) -> bool:
-    return len(key) > MAX_NAME_CHARACTERS or _is_data(key)
+    return key.isdecimal() or len(key) > MAX_NAME_CHARACTERS or _is_data(key)
 
 
 @functools.lru_cache(1024)  # every call asks this of each segment of its path
