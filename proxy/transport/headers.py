@@ -45,9 +45,14 @@ def end_to_end(headers: MultiMapping[str]) -> Headers:
     for names in kept.popall(hdrs.CONNECTION, ()):
         _remove(kept, names.replace(",", " ").split())
     _remove(kept, _NOT_FORWARDED)
-    if not "".join(kept.values()).isprintable():  # aiohttp reads a control character, but will not write one
-        return CIMultiDict((name, value) for name, value in kept.items() if not _CONTROL_CHARACTER.search(value))
     return kept
+
+
+def writable(headers: Headers) -> Headers:
+    """An answer's, without those that hold a control character. aiohttp refuses such a one only in a request."""
+    if "".join(headers.values()).isprintable():
+        return headers
+    return CIMultiDict((name, value) for name, value in headers.items() if not _CONTROL_CHARACTER.search(value))
 
 
 def ask_for_websocket(headers: Headers) -> None:
@@ -91,7 +96,7 @@ def _readable(offers: str) -> str:
 
 
 def set_verdict(headers: Headers, faults: Sequence[Fault]) -> None:
-    headers[VERDICT] = verdict_of(faults).value
+    headers[VERDICT] = verdict_of(faults)
     if faults:
         headers[FAULTS] = ",".join(codes_of(faults))
     else:

@@ -18,7 +18,7 @@ from proxy.transport.bodies import AIOHTTP_ERRORS, Incoming, Parcel, Stream
 from proxy.transport.budget import SMALL_BYTES
 from proxy.transport.connections import MAX_HEADER_BYTES, Loan, Pool, ProxyFor
 from proxy.transport.errors import Problem, TransportError, UnreadableAnswerError
-from proxy.transport.headers import Headers, end_to_end, reason_phrase
+from proxy.transport.headers import Headers, end_to_end, reason_phrase, writable
 
 # A chunk that has not all come is held for so long, and up to so many bytes. Past that it goes on in parts.
 CHUNK_PAUSE_SECONDS = 0.25
@@ -39,7 +39,7 @@ class Answer(Incoming):
     def __init__(self, url: URL, head: RawResponseMessage, reader: aiohttp.StreamReader, loan: Loan) -> None:
         super().__init__(reader)
         self.url, self.status, self.reason = url, head.code, reason_phrase(head.reason)
-        self.headers, self._loan = end_to_end(head.headers), loan
+        self.headers, self._loan = writable(end_to_end(head.headers)), loan
         self.peer = loan.peer  # the address that answered
         self.is_chunked, self._is_in_a_chunk = head.chunked and reader is not aiohttp.EMPTY_PAYLOAD, False
 

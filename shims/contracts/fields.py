@@ -70,7 +70,7 @@ class Opened(Object):
     node: Node
 
 
-_DICT, _OPEN = frozenset({dict}), frozenset({dict, list, Opened})
+_RAW, _DICT, _OPEN = frozenset({Raw}), frozenset({dict}), frozenset({dict, list, Opened})
 
 
 class Fields:
@@ -92,7 +92,7 @@ class Fields:
                 self.roots[name] = _copied(root)
         self.untyped, self.target = untyped, target
         self._came = roots, target
-        self._columns: dict[Path, list[Object]] = {}
+        self._columns: dict[Path, list[Object]] = {(): [self.roots]}
         self._keys: dict[Path, set[str]] = {}
         self._edited: Path | None = None  # the base of the last edit, unless a column has been found since
         self._room = MAX_OPENED_VALUES
@@ -114,7 +114,7 @@ class Fields:
 
     def edited(self, base: Path) -> None:
         """To be told after an edit inside the objects at `base`, since what was found below them may have moved."""
-        if base != self._edited and self._columns:
+        if base != self._edited and len(self._columns) > 1:
             self._columns = {path: column for path, column in self._columns.items() if base[: len(path)] == path}
         self._edited, self._keys = base, {}
 
@@ -123,7 +123,7 @@ class Fields:
         if under is None and (known := self._columns.get(path)) is not None:
             return known
         if not path:
-            return [self.roots] if under is None else under
+            return under or []
         objects = self.replace(path, self._opened, under, untyped=untyped)
         if not _DICT.issuperset(map(type, objects)):
             objects = [each for each in objects if isinstance(each, dict)]
@@ -192,10 +192,12 @@ class Fields:
         def in_arrays(values: list[Value]) -> list[Value]:
             nonlocal converted
             arrays = self.arrays(values, with_objects=convert == self._opened)
-            if untyped:
-                items = [item for array in arrays for item in (array if type(array) is list else (array,))]
-            else:
-                items = list(chain.from_iterable(array for array in arrays if type(array) is list))
+            items: list[Value] = []
+            for array in arrays:
+                if type(array) is list:
+                    items += array
+                elif untyped:
+                    items.append(array)
             if (converted := convert(items)) is items:
                 return arrays
             remaining = iter(converted)
@@ -225,11 +227,12 @@ class Fields:
         kinds = set(map(type, values))
         if kinds <= _OPEN:
             return values
-        if len(values) == 1 and kinds == {Raw}:
-            return [self._members(bytes(values[0]))] if type_of(values[0]) == "object" else values
-        if kinds == {Raw} and type_of(values[0]) == "object" and (rows := self._rows(exact.dumps(values))):
-            return rows  # most columns hold nothing but objects
-        if kinds - _OPEN - {Raw}:
+        if kinds == _RAW and type_of(values[0]) == "object":
+            if len(values) == 1:
+                return [self._members(bytes(values[0]))]
+            if rows := self._rows(exact.dumps(values)):  # most columns hold nothing but objects
+                return rows
+        if kinds - _OPEN - _RAW:
             values = [each.opened() if isinstance(each, Node) else each for each in values]
         if not (places := _closed_places("object", values, kinds)):
             return values

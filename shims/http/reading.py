@@ -49,9 +49,11 @@ def as_response_error(error: JsonError) -> ToolResponseError:
 
 def declared_format(content_type: str, source: Source, start: bytes = b"") -> Format | None:
     """By the media type or the tool's setting. Where those differ, as in a rollout, the payload's `start` decides."""
-    by_type, by_setting = format_of(content_type), FORMATS.get(source.format or "")
-    if by_type is None or by_setting is None:
-        return by_type or by_setting
+    if not source.format:
+        return format_of(content_type)
+    by_type, by_setting = format_of(content_type), FORMATS[source.format]
+    if by_type is None:
+        return by_setting
     if by_type.is_binary or by_type.is_by_line:
         return by_type
     is_overruled = by_type is TEXT or not by_setting.opens_with or format_that_opens(start) is by_setting

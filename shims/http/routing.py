@@ -77,7 +77,7 @@ def _without_ids(path: str, words: frozenset[str] | None) -> tuple[str, list[str
         return path, []
     segments, ids = path.split("/"), list[str]()
     for place, segment in enumerate(segments):
-        if segment not in words and _PLAIN_ID.fullmatch(segment):
+        if segment and segment not in words and _PLAIN_ID.fullmatch(segment):
             if segment not in ids:
                 ids.append(segment)
             segments[place] = f"~{ids.index(segment)}~"

@@ -45,7 +45,7 @@ def members(data: bytes, *, is_checked: bool = False, most: int = MAX_WIDTH) -> 
     # msgspec keeps the last of repeated keys, so make sure that what it kept accounts for the whole text.
     lengths = list(map(len, fields))
     spare = len(data) - sum(lengths) - sum(map(len, fields.values())) - len('"":,') * len(fields) - 1
-    if not masked and spare < min(lengths, default=0) + len('"":0,'):  # there is no room for any key a second time
+    if not masked and spare < min(lengths or [0]) + len('"":0,'):  # there is no room for any key a second time
         return fields
     seen, at, unmasked = masked or data, 0, {}
     for value in fields.values():

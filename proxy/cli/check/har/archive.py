@@ -17,7 +17,7 @@ from yarl import URL
 
 from proxy.transport import bodies
 from proxy.transport.errors import TransportError
-from proxy.transport.headers import Headers, drop_body_headers, end_to_end
+from proxy.transport.headers import Headers, drop_body_headers, end_to_end, writable
 from shims.contracts.entries import TOKEN
 from shims.contracts.file import blame
 from shims.encoding import CHARSET, text_of
@@ -141,7 +141,7 @@ def _headers(pairs: list[_Pair] | None) -> Headers:
     """Without HTTP/2's pseudo-headers, whose names begin with a colon."""
     named = ((pair.name.strip(), _value_of(pair)) for pair in pairs or ())
     sound = ((name, value) for name, value in named if re.fullmatch(TOKEN, name) and not _NO_BYTE.search(value))
-    return end_to_end(CIMultiDict(sound))
+    return writable(end_to_end(CIMultiDict(sound)))
 
 
 def _request_body(request: _Request, headers: Headers) -> bytes | None:
