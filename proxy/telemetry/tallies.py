@@ -1,4 +1,4 @@
-"""The metrics that every call adds to. prometheus-client's own take a lock each time, and only the loop writes these."""
+"""The metrics that every call adds to. Only the event loop writes them, so they need none of the usual locks."""
 
 from bisect import bisect_left
 from collections import Counter
