@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from shims.contracts.changes import Change, Convert, Enclosing, Presence, Rename, Status, is_visible, reverse
+from shims.contracts.changes import Change, Convert, Enclosing, Index, Presence, Rename, Status, is_visible, reverse
 from shims.json.paths import RESULT, Each, Path, up_to_last_key, within
 
 if TYPE_CHECKING:  # it loads jsonschema-rs
@@ -123,6 +123,14 @@ class Chain:
             for path in {anchor for _, change in up for anchor in _anchors_of(change)}:
                 tree.add(path, group)
         return tree
+
+    @functools.cached_property
+    def keys(self) -> frozenset[object] | None:
+        """Those that its changes look at. None if they may look at any."""
+        if self.has_schemas or any(isinstance(change, Index | Convert) for change in self.changes):
+            return None
+        beside = (change.depends_on for change in self.changes if isinstance(change, Presence))
+        return frozenset([*beside, *(step for change in self.changes for path in change.paths for step in path)])
 
     def _between(self, start: int, end: int) -> tuple[Change, ...]:
         if start < end:

@@ -237,7 +237,7 @@ def check_path(path: Path, *, is_of_envelopes: bool = False) -> None:
     if path[0] == ENVELOPE and not (path[1:] and isinstance(path[1], str)):
         raise ValueError("name one field of the envelope, as in envelope.state")
     if path[0] == QUERY and (len(path) == 1 or path[1] is Each.ITEM or path[2:] not in ((), (Each.ITEM,))):
-        raise ValueError('a query is flat: name one parameter, as in query.limit or query."page.size"')
+        raise ValueError('a query is flat: name one parameter, as in query.limit or query."page[size]"')
     if path[0] == HEADER and not (len(path) == 2 and isinstance(path[1], str) and re.fullmatch(TOKEN, path[1])):
         raise ValueError("name one header, as in header.X-Api-Key")
     if path[0] == HEADER and _FRAMING_HEADERS.fullmatch(str(path[1])):

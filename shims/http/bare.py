@@ -27,7 +27,7 @@ from shims.http.formats import (
 )
 from shims.http.forms import FORM
 from shims.http.streams import EVENTS, Framing
-from shims.json import JsonError, flaws
+from shims.json import JsonError, RepeatedKeyError, flaws, repeats
 from shims.json.editing import closed
 from shims.json.paths import RESULT, up_to_last_key
 
@@ -158,6 +158,8 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
     try:
         return _translated(payload, row, source, reader)
     except (ToolResponseError, JsonError) as error:
+        if isinstance(error, RepeatedKeyError) and (done := _with_repeated_keys(payload, row, source, reader)):
+            return done
         failure = reading.as_response_error(error) if isinstance(error, JsonError) else error
         is_untouched = failure.fault.reason in reading.LIMITS and _names_no_change(payload, row, source, reader)
         if payload.failed or is_untouched:  # the tool's own error says more than ours would
@@ -235,6 +237,23 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
         reason = ToolReason.INVALID_JSON if written is JSON else ToolReason.INVALID_XML
         translation.faults = (Fault(reason, f"it was relayed, though it does not parse: {repairs[0].message}"),)
     return translation
+
+
+def _with_repeated_keys(payload: Payload, row: Format, source: Source, reader: Reader) -> Translation | None:
+    """Readers differ on which of the two counts. So both stay, unless the contract has to look at that key."""
+    lineage = source.lineage(payload.way.steps)
+    if lineage is None or lineage.pages or not (payload.is_sound and _wanted(row, payload, reader) is JSON):
+        return None
+    keys = results.chain_of(lineage, payload).keys
+    paths = [lineage.contract.version_path or (), *(path for _, path in lineage.links)]
+    if keys is None or (data := repeats.numbered(payload.data, keys.union(*paths))) is None:
+        return None
+    try:
+        done = _translated(structs.replace(payload, data=data), row, source, reader)
+    except RepeatedKeyError:
+        return None
+    done.body = repeats.unnumbered(done.body)
+    return done
 
 
 def _behind(guard: bytes, payload: Payload, source: Source, reader: Reader) -> Translation:

@@ -1,6 +1,5 @@
 """A request's body as the root `input`, and the way to write it again."""
 
-import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +24,7 @@ from shims.http.formats import (
     xml_writing,
 )
 from shims.http.forms import FORM
-from shims.json import MAX_WIDTH, JsonError, Raw, TooWideError, exact, flaws
+from shims.json import MAX_WIDTH, JsonError, Raw, TooWideError, exact, flaws, repeats
 from shims.json.editing import Value, closed
 from shims.json.paths import RESULT
 
@@ -34,8 +33,6 @@ MULTIPART = "multipart/form-data"
 _UNLABELLED = ("", TEXT.media_types[0], "application/octet-stream")  # what clients say when nobody tells them
 _XML, _PROTOBUF = FORMATS["xml"], FORMATS["protobuf"]
 _LIKE_A_FORM = re.compile(rb"[\w.%\[\]-]{1,200}=[!-~]*")
-_STRING = re.compile(rb'("(?>[^"\\]++|\\.)*+)"(\s*+:)?')  # with the colon, if it is a key
-_KEY_NUMBER = re.compile(rb'\\u0000#[0-9]+(?="\s*:)')
 
 
 @dataclass(slots=True)
@@ -79,8 +76,8 @@ def read(
 
         losses = Losses()
         return Body(_PROTOBUF.name, protobuf.read_input(data, scope, losses), losses=losses)
-    # curl -d calls anything a form, and fetch calls a form plain text.
-    is_a_form = media_type == FORM or (media_type in _UNLABELLED and _is_a_form_to_change(data, changes))
+    # curl -d calls anything a form. Plain text or bytes that look like one may be a file to store.
+    is_a_form = media_type == FORM or (not media_type and _is_a_form_to_change(data, changes))
     if is_a_form and format_that_opens(data) is None:
         form = forms.Form(data.decode(errors="surrogateescape"), changes, INPUT)
         return Body("form", form.value, lambda value, _: form.written(value).encode(errors="surrogateescape"), True)
@@ -107,16 +104,10 @@ def read(
 
 def with_keys_numbered(body: Body, named: Collection[object]) -> Body | None:
     """For JSON that has a key twice. Until it is written, each key that is not `named` has a number of its own."""
-    write, numbers = body.write, itertools.count()
-    if write is None or body.untyped or _KEY_NUMBER.search(text := bytes(body.value)):
+    write = body.write
+    if write is None or body.untyped or (text := repeats.numbered(bytes(body.value), named)) is None:
         return None
-
-    def numbered(string: re.Match[bytes]) -> bytes:
-        is_kept = not string[2] or exact.text_in(string[1] + b'"') in named
-        return string[0] if is_kept else b'%b\\u0000#%d"%b' % (string[1], next(numbers), string[2])
-
-    value = Raw(_STRING.sub(numbered, text))
-    return replace(body, value=value, write=lambda value, losses: _KEY_NUMBER.sub(b"", write(value, losses)))
+    return replace(body, value=Raw(text), write=lambda value, losses: repeats.unnumbered(write(value, losses)))
 
 
 def written_as(row: Format, value: Value, scope: Scope, losses: Losses) -> bytes:

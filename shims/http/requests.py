@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
-from shims.contracts.changes import Change, Convert, Fixed, Index, Move
+from shims.contracts.changes import Change, Fixed, Move
 from shims.contracts.fields import HEADER, INPUT, QUERY, TARGET, Fields, Node, Target
 from shims.contracts.lineage import Lineage
 from shims.contracts.migration import Losses, Rules
@@ -176,10 +176,10 @@ class _Planner:
             return self._sending()
         except RepeatedKeyError:
             # Servers differ on which of the two counts, but that matters only where the key itself is looked at.
-            sees_every_key = self._wanted or any(each.request.has_schemas for each, _, _ in self._legs)
-            if sees_every_key or not self._body or any(isinstance(each, Index | Convert) for each in self._changes):
+            keys = [each.request.keys for each, _, _ in self._legs]
+            if self._wanted or not self._body or None in keys:
                 raise
-            named = {step for change in self._changes for path in change.paths for step in path}
+            named = set[object]().union(*filter(None, keys))
             named |= {step for _, path in self._lineage.asked for step in path} if self._lineage else set()
             self._body = request_bodies.with_keys_numbered(self._body, named) or self._body
             return self._sending()

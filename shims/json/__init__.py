@@ -3,6 +3,7 @@
 exact       checking, splitting, reading and writing
 measuring   how deep and how large a text is, and where a value ends, without building it
 editing     changing some values, and leaving the bytes of the others
+repeats     an object that has a key twice
 paths       such as `result.rows[].name`
 flaws       what programs get wrong when they print JSON
 repairing   what models get wrong when they write an object

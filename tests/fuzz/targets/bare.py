@@ -28,9 +28,17 @@ CONTENT_TYPES = ("application/json", "text/xml", "application/jsonl", "", "appli
 CHOICES = {"source": tuple(SOURCES), "content_type": CONTENT_TYPES, "version": (1, 4), "wanted": (None, "json", "xml")}
 READERS = {
     "json": lambda body: spelled(body.decode()),
-    "jsonl": lambda body: [spelled(line.decode()) for line in body.split(b"\n") if line.strip()],
+    "jsonl": lambda body: [_values_in_a_row(line.decode()) for line in body.split(b"\n")],
     "xml": ElementTree.fromstring,
 }
+
+
+def _values_in_a_row(line):
+    """A line that came with several values keeps them all."""
+    while line := line.lstrip():
+        end = json.JSONDecoder(parse_int=str).raw_decode(line)[1]
+        spelled(line[:end])
+        line = line[end:]
 
 
 def check(data, source="plain", content_type=CONTENT_TYPES[0], version=1, wanted=None):

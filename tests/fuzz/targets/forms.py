@@ -19,9 +19,17 @@ def check(data):
         assert error.reason == "bad_request"
         return
     came = _pairs(data)
-    if not {"a", "b"} <= dict(came).keys():
+    if not {"a", "b"} <= {_head(name) for name, _ in came} and not any(
+        name.startswith(("a[", "b[")) for name, _ in came
+    ):
         assert sorted(_pairs(body)) == sorted(("b" if name == "a" else name, value) for name, value in came)
+    if not any(_head(name) == "b" for name, _ in came):
+        assert sorted(value for _, value in _pairs(body)) == sorted(value for _, value in came), "no value is lost"
     assert _others(_pairs(body)) == _others(came), "the other pairs keep their order"
+
+
+def _head(name):
+    return name.partition("[")[0]
 
 
 def _pairs(data):
@@ -29,7 +37,7 @@ def _pairs(data):
 
 
 def _others(pairs):
-    return [pair for pair in pairs if pair[0] not in ("a", "b")]
+    return [pair for pair in pairs if _head(pair[0]) not in ("a", "b")]
 
 
 def seeds():

@@ -164,8 +164,8 @@ def test_a_quotient_that_never_ends_is_rounded_and_counted():
         ('rename = "result.a", to = "result.m.a"', '{"a": 1, "m": "text"}', "conflicting_fields"),
         ('rename = "result.r[].a", to = "result.a"', '{"r": [{"a": 1}, {"a": 2}]}', "conflicting_fields"),
         ('rename = "result.a", to = "result.b"', '{"a": 1, "a": 2}', "ambiguous_payload"),
-        ('remove = "result[].b"', '[{"a": "x:y", "a": 2}, {"a": 3}]', "ambiguous_payload"),
-        ('remove = "result[].b"', '[{"\\u003a": 1, "a": 1, "a": 2}, {"a": 3}]', "ambiguous_payload"),
+        ('remove = "result[].a"', '[{"a": "x:y", "a": 2}, {"a": 3}]', "ambiguous_payload"),
+        ('remove = "result[].a"', '[{"\\u003a": 1, "a": 1, "a": 2}, {"a": 3}]', "ambiguous_payload"),
     ],
 )  # fmt: skip
 def test_a_change_that_would_be_a_guess_is_refused(change, body, reason):

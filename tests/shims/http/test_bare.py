@@ -234,3 +234,12 @@ def test_an_element_with_attributes_is_not_split():
 @pytest.mark.parametrize("body", ['{"a":1}', '{"b":1}'])
 def test_a_guard_against_script_inclusion_stays_before_the_json(guard, body):
     assert deliver(RENAMING, guard + body) == (guard + '{"a":1}', [])
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [('{"x": 1, "b": 2, "x": {"y": 3}}', '{"x":1,"a":2,"x":{"y": 3}}'), ('{"x": 1, "a": 2, "x": 3}',) * 2],
+    ids=["migrated", "untouched"],
+)
+def test_a_repeated_key_that_no_change_names_stays(written, read):
+    assert deliver(RENAMING, written) == (read, [])

@@ -33,7 +33,8 @@ def sent(source, body=b"", content_type="", query="", version=1):
         (b'{"q": 1}', "text/plain", b'{"text":1}'),
         (b"x=%7e&q=caf%E9+1&dry=false&flag", FORM, b"x=%7e&text=caf%E9%201&flag"),
         (b"<q>1</q>", "text/plain", b"<text>1</text>"),  # as fetch sends a string
-        (b"q=1&x=2", "text/plain", b"text=1&x=2"),
+        (b"q=1&x=2", "text/plain", None),
+        (b"q=1&x=2", "application/octet-stream", None),
         (b"q=1", "", b"text=1"),
         (b"q=1\nx=2\n", "text/plain", None),
         (b"<q>not XML", "text/plain", None),
