@@ -7,7 +7,6 @@ from shims import ToolResponseError
 from shims.http.documents import Payload
 from shims.http.translation import translate
 from tests.contracts import contract, reader_of, source_of
-from tests.strategies import spelled
 
 STEPS = (
     [
@@ -26,8 +25,9 @@ SOURCES = {
 }
 CONTENT_TYPES = ("application/json", "text/xml", "application/jsonl", "", "application/json; charset=gbk")
 CHOICES = {"source": tuple(SOURCES), "content_type": CONTENT_TYPES, "version": (1, 4), "wanted": (None, "json", "xml")}
+_READER = json.JSONDecoder(parse_int=str)  # it takes NaN, which stays as it came from JSON to JSON
 READERS = {
-    "json": lambda body: spelled(body.decode()),
+    "json": lambda body: _READER.decode(body.decode()),
     "jsonl": lambda body: [_values_in_a_row(line.decode()) for line in body.split(b"\n")],
     "xml": ElementTree.fromstring,
 }
@@ -36,9 +36,7 @@ READERS = {
 def _values_in_a_row(line):
     """A line that came with several values keeps them all."""
     while line := line.lstrip():
-        end = json.JSONDecoder(parse_int=str).raw_decode(line)[1]
-        spelled(line[:end])
-        line = line[end:]
+        line = line[_READER.raw_decode(line)[1] :]
 
 
 def check(data, source="plain", content_type=CONTENT_TYPES[0], version=1, wanted=None):

@@ -33,7 +33,7 @@ def _head(name):
 
 
 def _pairs(data):
-    return parse_qsl(data.decode(errors="surrogateescape"), keep_blank_values=True, errors="surrogateescape")
+    return parse_qsl(data.decode("latin-1"), keep_blank_values=True, encoding="latin-1")  # so byte for byte
 
 
 def _others(pairs):
