@@ -15,7 +15,7 @@ def _up_to(flaw: bytes, *skipped: bytes) -> re.Pattern[bytes]:
 
 _UP_TO_COLOUR = _up_to(COLOUR, rb'[^"\x1b]++', _STRING)
 _UP_TO_RAW_CONTROL = _up_to(_STRING, rb'[^"]++', _CLEAN_STRING)
-_UP_TO_NON_FINITE = _up_to(rb"NaN|-?Infinity", rb'[^"NI-]++', _STRING, rb"-(?!I)")
+_UP_TO_NON_FINITE = _up_to(rb"(?<![\w.+-])(?:NaN|-?Infinity)(?![\w.+-])", rb'[^"NI-]++', _STRING, rb"-(?!I)")
 # A number that nobody writes. With one more digit it takes the place of a word that the parser would refuse.
 STANDS_FOR_NON_FINITE = b"0e-000000000073100"
 _STAND_INS = {word: b"%b%d" % (STANDS_FOR_NON_FINITE, n) for n, word in enumerate((b"NaN", b"Infinity", b"-Infinity"))}

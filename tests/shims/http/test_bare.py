@@ -243,3 +243,8 @@ def test_a_guard_against_script_inclusion_stays_before_the_json(guard, body):
 )
 def test_a_repeated_key_that_no_change_names_stays(written, read):
     assert deliver(RENAMING, written) == (read, [])
+
+
+@pytest.mark.parametrize("word", ["-Infinity2", "NaN0", "-NaN", "1NaN"])
+def test_a_word_that_only_holds_nan_does_not_parse(word):
+    assert deliver(RENAMING, written := f'{{"b": {word}}}') == (written, ["invalid_json"])
