@@ -4,6 +4,7 @@ Servers often read odd markup rightly, so the raw text does not simply win. A ca
 one clean reading, and the server's is not that one.
 """
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -14,11 +15,14 @@ from shims.calls.call import End, ToolCall
 from shims.calls.comparing import keeps_the_meaning, outline, values_of
 from shims.calls.dialects import OPENERS, Dialect
 from shims.calls.raw_reading import RawCall, Reading
+from shims.calls.tool import OfferedTool
 from shims.calls.tool_set import ToolSet
 from shims.json import exact
 from shims.shapes import Shape
 
 EXCERPT_CHARACTERS = 200
+
+_SPACES_AFTER_A_TAG = re.compile(r"[ \t]++\r?\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +128,7 @@ class Reconciler:
         right |= {key for key in common - right if self._lacks_only_layout(parsed[key], true[key], raw.dialect)}
         if any(self._has_more(parsed[key], true[key]) for key in common - right):
             return call
+        right |= _rightly_trimmed(parsed, true, right, tool) if tool else set()
         wrong = [key for key in true | parsed if key not in right]
         for key in wrong:
             before, after = (exact.dumps(values[key]).decode() if key in values else "" for values in (parsed, true))
@@ -132,12 +137,16 @@ class Reconciler:
         return replace(call, arguments=exact.dumps(merged).decode()) if wrong else call
 
     def _lacks_only_layout(self, parsed: Any, raw: Any, dialect: Dialect) -> bool:
-        """Whether the server trimmed a value that has spaces right before its closing tag, as in indented markup.
+        """Whether the values differ only in white space, and the model put spaces between the value and a tag.
 
-        A template starts a line with that tag, so these spaces are the model's own layout, and may be no content.
+        A template puts only a line break there, so these spaces are the model's own layout, and may be no content.
         """
-        is_trimmed = isinstance(raw, str) and parsed == raw.strip() and raw.endswith((" ", "\t"))
-        return is_trimmed and dialect.framed and raw + dialect.value_end in self._reading.text
+        if not (dialect.framed and isinstance(parsed, str) and isinstance(raw, str) and parsed.split() == raw.split()):
+            return False
+        if _SPACES_AFTER_A_TAG.match(raw) and f">{raw}" in self._reading.text:
+            return True
+        before_tags = self._reading.text.split(dialect.value_end)[:-1]
+        return any(text.endswith((" ", "\t")) and text.rstrip().endswith(parsed.strip()) for text in before_tags)
 
     def _has_more(self, parsed: Any, raw: Any) -> bool:
         """A parser adds no text. So then it is the raw text that has lost some, as when a tokenizer tidies `ls .`."""
@@ -183,6 +192,15 @@ class Reconciler:
         start = max(first_difference - EXCERPT_CHARACTERS // 4, 0)
         excerpts = _excerpt(parsed, start), _excerpt(raw, start)
         self.corrections.append(Correction(call.name, problem, _excerpt(key, 0), *excerpts))
+
+
+def _rightly_trimmed(parsed: dict[str, Any], raw: dict[str, Any], right: set[str], tool: OfferedTool) -> set[str]:
+    """The keys whose values pass the schema as the server trimmed them, and fail it with their padding."""
+    trimmed = {key for key in raw.keys() - right if isinstance(raw[key], str) and parsed.get(key) == raw[key].strip()}
+    unpadded = raw | {key: parsed[key] for key in right | trimmed}
+    if not (trimmed and tool.accepts(exact.dumps(unpadded))):
+        return set()
+    return {key for key in trimmed if not tool.accepts(exact.dumps(unpadded | {key: raw[key]}))}
 
 
 def _as_added(raw: RawCall) -> ToolCall:

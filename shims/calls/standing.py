@@ -13,6 +13,7 @@ _FENCE_LINE = re.compile(r"(?:```|~~~)[`~]*+\w*+")
 _LETTER = re.compile(r"\w")
 _END_OF_CODE = re.compile(r"\A[^`\n]*+`|^[ \t]*+(?:```|~~~)", re.M)
 _SENTENCE_BREAK = re.compile("[\n\r.!?…。！？]")
+_FULL_STOP = re.compile(r"[\s.,;:!…。，；：！]*+")  # a closing quote or a question mark does show an example
 _ANOTHER_TURN = re.compile(r"^(?:<\|im_end\|>)?(?:<\|im_start\|>(?:user|tool|system)|<tool_response>)", re.M)
 
 
@@ -72,7 +73,8 @@ def _examples(answer: list[Piece]) -> set[int]:
         if isinstance(markup, Markup):
             is_shown = markup.is_quoted and (is_code_closed or _is_block_quote(before, after))
             leads_to_a_call = at + 2 < len(answer) and at + 2 not in found and not _SENTENCE_BREAK.search(after)
-            if is_shown or (_is_mid_sentence(before, after) and not leads_to_a_call):
+            ends_the_reply = at + 2 == len(answer) and _FULL_STOP.fullmatch(after)
+            if is_shown or (_is_mid_sentence(before, after) and not (leads_to_a_call or ends_the_reply)):
                 found.add(at)
     return found
 

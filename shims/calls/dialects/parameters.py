@@ -44,6 +44,19 @@ def _ends_in_a_misspelt_tag(value: str, key: str) -> bool:
     return is_like_the_tag or ("/" in tag[1] and name == key.lower())
 
 
+def _without_indent(value: str, opening_line: str) -> str:
+    """Where a value's two tags have the same indent, that is the markup's layout and no part of the value."""
+    *lines, indent = value.split("\n")
+    if indent.strip() or not opening_line.startswith(f"{indent}<"):
+        return value
+    filled = [line for line in lines if line.strip()]
+    if filled and all(line.startswith((f"{indent} ", f"{indent}\t")) for line in filled):
+        raise Unreadable("a value is indented further than its tags, which may be layout or content")
+    if all(line.startswith(indent) for line in filled):
+        lines = [line.removeprefix(indent) for line in lines]
+    return "\n".join([*lines, ""])
+
+
 @dataclass(frozen=True)
 class Parameters:
     key: str  # the tag that opens a parameter
@@ -155,6 +168,8 @@ class Parameters:
         cursor.at = ending.start() + len(self.value_end if closed else "\n")
         value = text[start : ending.start() if closed else cursor.at]
         newline = "\r\n" if value.startswith("\r\n") else "\n"
+        if self.framed and value.endswith((" ", "\t")) and value.startswith(newline):
+            value = _without_indent(value, text[text.rfind("\n", 0, start) + 1 : start])
         return value.removeprefix(newline).removesuffix(newline) if self.framed else value, closed
 
     def _true_ending(self, first: re.Match[str], cursor: Cursor, wrapper_end: str) -> re.Match[str]:

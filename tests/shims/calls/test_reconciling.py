@@ -361,3 +361,32 @@ def test_markup_that_is_lost_and_cannot_be_added_is_a_swallowed_call(raw):
 def test_a_call_that_the_server_left_in_the_text_is_made_once():
     raw = qwen_tagged([LIST])
     assert outcome(reply(raw, content=raw)) == ([LIST], {"markup_in_content"})
+
+
+@pytest.mark.parametrize(("limit", "text"), [({"enum": ["c"]}, "c "), ({"maxLength": 1}, "c\n\n")])
+def test_padding_that_fails_the_schema_is_not_put_back(limit, text):
+    schema = {"properties": {"a": {"type": "string"} | limit}}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    assert is_left(reply(qwen_tagged([["f", {"a": text}]]), ["f", {"a": "c"}], request={"tools": tools}))
+
+
+def test_a_space_after_a_values_opening_tag_is_not_put_back():
+    assert is_left(reply(qwen_tagged([LIST]).replace("command>", "command> "), LIST))
+
+
+@pytest.mark.parametrize("is_left_as_text", [False, True])
+def test_a_recovered_call_loses_the_indent_of_its_markup(is_left_as_text):
+    call = writing("if a:\n  b")
+    raw = qwen_tagged([call]).replace("\n", "\n    ")
+    assert outcome(reply(raw, content=raw if is_left_as_text else ""))[0] == [call]
+
+
+def test_no_call_is_made_where_an_indent_may_be_layout_or_content():
+    raw = qwen_tagged([["shell", {"command": "  ls"}]]).replace("\n", "\n  ")
+    assert outcome({"content": raw, "finish": "stop"}) == ([], {"invalid_markup"})
+
+
+@pytest.mark.parametrize("mark", [".", "...", "。", "!\n"])
+def test_a_parsed_call_that_only_a_full_stop_follows_stays(mark):
+    assert is_left(reply(f"Let me check:{qwen_tagged([LIST])}{mark}", LIST, content="Let me check:"))
+    assert is_left(reply(f"{qwen_tagged([LIST])} and {qwen_tagged([NOW])}{mark}", LIST, NOW))
