@@ -1,7 +1,7 @@
 """The result of a check, for a pipeline and for a person."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import click
@@ -50,6 +50,8 @@ def show(outcome: Outcome, settings: Settings) -> None:
         _show_trials(outcome.trials, console)
     if outcome.proof:
         table.show(outcome.proof, console)
+    if not outcome.passes and replace(outcome, allows_loss=True).passes:
+        click.echo("Only dropped fields fail this check. If they are dropped on purpose, add --allow-loss.")
     if outcome.trials or outcome.proof:
         click.echo("Passed." if outcome.passes else "Failed.")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -161,10 +162,14 @@ def _nearly_in(sample: Sample, change: Change) -> str | None:
 
 
 def _is_a_slip(one: str, other: str) -> bool:
-    """`item` beside `items` or `item_id` is another field."""
+    """`item` beside `items` or `item_id` is another field, and so is `line2` beside `line1`."""
     one, other = str(folded(one)), str(folded(other))
+    if re.findall(r"\d+", one) != re.findall(r"\d+", other):
+        return False
     is_a_part = one != other and (one in other or other in one)
-    return not is_a_part and difflib.SequenceMatcher(None, one, other).ratio() >= _ALIKE
+    is_as_long = abs(len(one) - len(other)) <= 1
+    changed = sum(line[0] != " " for line in difflib.ndiff(one, other))  # a wrong or swapped letter counts twice
+    return not is_a_part and is_as_long and changed <= 2 and difflib.SequenceMatcher(None, one, other).ratio() >= _ALIKE
 
 
 def _lookalikes_in(chain: Chain) -> Iterator[str]:

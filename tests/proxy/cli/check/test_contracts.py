@@ -102,6 +102,11 @@ def test_a_list_may_not_be_taken_out_of_its_page(run, changes, sample, status):
     assert (ran.exit_code, "only its first page" in ran.stdout) == (status, bool(status))
 
 
+def test_a_check_that_fails_only_for_a_loss_names_the_option_that_allows_it(run):
+    ran = run(contract(f"{WRAPPED}, lossy = true") + SAMPLE, "check", files={"new.json": PAGE})
+    assert (ran.exit_code, "add --allow-loss" in ran.stdout) == (1, True)
+
+
 def test_a_schema_or_a_file_shows_the_page_too_and_pages_mends_it(run):
     schema = {"properties": {"rows": {"type": "array"}, "has_more": {"type": "boolean"}}}
     route = contract([]) + f'[[version.route]]\nmatch = "GET /rows"\nchanges = [{{ {WRAPPED} }}]\n'
@@ -211,6 +216,8 @@ def test_a_file_counts_as_a_sample_of_its_route(run, to, status):
         (renaming("orderID"), b'{"orderId": 1}', 1, "spelt nearly like"),
         (renaming("orderId", old="ordre_id"), b'{"order_id": 1}', 1, "spelt nearly like ordre_id"),
         (renaming("orderId"), b'{"total": 1, "order_ids": []}', 0, "so it is untried"),
+        (renaming("addressLine2", old="address_line2"), b'{"addressLine1": "x"}', 0, "so it is untried"),
+        (renaming("parentId", old="parent_id"), b'{"parent_ids": [], "payment_id": 1}', 0, "so it is untried"),
         (renaming("orderId", "GET /ordres/{id}"), b'{"orderId": 1}', 0, "matches no route"),
         (renaming("orderId"), b"<!doctype html><p>Log in", 1, "the answer is HTML"),
     ],
