@@ -73,6 +73,8 @@ class Aside:
         is_content = output.status == 200 and output.has_whole_body and given.get("Content-Length") != "0"
         if watcher and is_content and not output.is_event_stream and watcher.wants_unread():
             content_type = given.get("Content-Type", "").lower()
+            if _body_names(flow, content_type):
+                return
             row = format_of(content_type)
             note = _noting_format(flow, watcher, row.name if row else "html" if "html" in content_type else "other")
 
@@ -270,7 +272,7 @@ def _learning(
             checking.shapes_in, payload, name, source, reader, size=size, is_quick=is_quick
         )
         if terms is tool.terms:
-            watcher.learn(method, path, values, is_untyped or was_xml, replica)
+            watcher.learn(method, path, values, is_untyped or was_xml, replica, is_by_line=name == "jsonl")
 
     return learn
 
@@ -284,6 +286,12 @@ def _noting_format(flow: Flow, watcher: Watcher, name: str) -> Callable[[], None
     asked = given.get("Accept"), given.get("Content-Type", "").partition(";")[0], flow.reader.accepts, *in_url
     name = JSON.name if name == "jsonl" else name  # a request's body may ask for a stream
     return functools.partial(watcher.learn_format, request.method, request.rest, asked, name, flow.replica)
+
+
+def _body_names(flow: Flow, content_type: str) -> bool:
+    """Whether the request's body may have chosen this format, as `{"format": "csv"}` does."""
+    body, subtype = flow.request.body, content_type.partition(";")[0].partition("/")[2].strip()
+    return bool(subtype) and isinstance(body, bytes) and subtype in body[:1024].decode("latin-1").lower()
 
 
 def _reads_as_the_pod_does(flow: Flow) -> bool:

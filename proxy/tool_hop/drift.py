@@ -74,9 +74,17 @@ class Watcher:
         for drift in self._shapes.learn_format(method, self._segments(path), asked, name):
             self._announce(drift, {"format": name, **replica})
 
-    def learn(self, method: str, path: str, values: Sequence[Any], is_untyped: bool, replica: Replica) -> None:
+    def learn(
+        self,
+        method: str,
+        path: str,
+        values: Sequence[Any],
+        is_untyped: bool,
+        replica: Replica,
+        is_by_line: bool = False,
+    ) -> None:
         """Takes in a successful answer: its pruned value, or several for JSON Lines. Those of XML are untyped."""
-        for drift in self._shapes.learn(method, self._segments(path), values, is_untyped):
+        for drift in self._shapes.learn(method, self._segments(path), values, is_untyped, is_by_line):
             self._announce(drift, {**_field_of(drift), **replica})
 
     def saw_status(self, method: str, path: str, status: int, replica: Replica) -> None:

@@ -25,6 +25,7 @@ SHOWN_FROM = 10  # answers; a rarer route may have an id in it
 ANY = "*"
 
 _Key = tuple[str, ...]  # the method, then the segments
+_Form = tuple[bool, bool]  # whether an answer is untyped, and whether it comes line by line
 
 
 @dataclass(eq=False, slots=True)
@@ -45,7 +46,7 @@ class Shapes:
 
     def __init__(self, *, has_paths: bool = True) -> None:
         self._has_paths = has_paths
-        self._routes: dict[tuple[_Key, bool], _Route] = {}  # XML and JSON give the same answer different shapes
+        self._routes: dict[tuple[_Key, _Form], _Route] = {}  # XML, JSON and JSON Lines each have their own shape
         self._ids: dict[_Key, set[str]] = {}  # the starts of paths that an id follows, and the names that also do
         self._before, self._after = Quota(MAX_PLACES), Quota(MAX_PLACES // 2)
         # Routes that are called once or twice may be countless, and must not push out those that have been learned.
@@ -55,12 +56,15 @@ class Shapes:
         self.drift: list[Drift] = []
         self.calm = 0  # answers since one deviated, or was among its route's first
 
-    def learn(self, method: str, segments: Sequence[str], values: Sequence[Any], is_untyped: bool) -> list[Drift]:
+    def learn(
+        self, method: str, segments: Sequence[str], values: Sequence[Any], is_untyped: bool, is_by_line: bool = False
+    ) -> list[Drift]:
         """Takes in one answer, and returns the drift that it is the first to confirm. JSON Lines has several values."""
         if len(segments) > MAX_SEGMENTS:
             return []
         key = self._key(method, segments)
-        route = self._routes.get((key, is_untyped)) or self._added(key, is_untyped)
+        form = is_untyped, is_by_line
+        route = self._routes.get((key, form)) or self._added(key, form)
         visit = Visit(self._before, is_untyped)
         route.before.visit(values, visit)
         if route.before.seen == 1:
@@ -123,15 +127,15 @@ class Shapes:
             key += (ANY if is_an_id and self._has_paths else segment[:128],)
         return key
 
-    def _added(self, key: _Key, is_untyped: bool) -> _Route:
+    def _added(self, key: _Key, form: _Form) -> _Route:
         if len(self._routes) >= MAX_ROUTES or self._before.left <= 0:
             rarest = min(self._routes, key=lambda known: self._routes[known].before.seen)
             if len(self._routes) >= MAX_ROUTES or self._routes[rarest].before.seen < SHOWN_FROM:
                 self._forget(rarest)
-        route = self._routes[key, is_untyped] = _Route()
+        route = self._routes[key, form] = _Route()
         return route
 
-    def _forget(self, known: tuple[_Key, bool]) -> None:
+    def _forget(self, known: tuple[_Key, _Form]) -> None:
         route = self._routes.pop(known)
         _release(route.before, self._before)
         _release(route.after, self._after)

@@ -94,6 +94,25 @@ def test_another_format_is_drift_unless_the_caller_asked_for_it(sidecar, upstrea
     assert (derived.returncode, b"GET /orders/* answers in another format" in derived.stdout) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("asked", "media_type", "body"),
+    [(b'{"stream": true}', LINES, b'{"part": 1}\n{"part": 2}\n'), (b'{"format": "CSV"}', "text/csv", b"n\n1")],
+)
+def test_lines_or_a_format_that_the_body_chose_are_no_drift(sidecar, upstream, asked, media_type, body):
+    pod = sidecar(QWEN_TOOL_A_URL=upstream.url)
+
+    def call(times, sent, answer, content_type):
+        upstream.answer(answer, content_type=content_type)
+        for _ in range(times):
+            pod.post("/tools/a/export", sent, headers={"Content-Type": "application/json"})
+
+    call(50, b"{}", b'{"n": 1}', "application/json")
+    call(12, asked, body, media_type)
+    call(3, b"{}", b"<p>Log in", "text/html")  # real drift, which is learned after all the rest
+    (line,) = pod.logged(event="shape_changed")
+    assert line.get("format") == "html"
+
+
 def test_shapes_of_no_tool_are_not_found(watching):
     assert watching[1].get("/internal/shapes/nobody").failure == (404, "not_found")
 
