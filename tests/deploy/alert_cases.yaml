@@ -210,7 +210,7 @@ tests:
         exp_alerts: &refused
           - exp_labels: {severity: critical, namespace: "n"}
             exp_annotations:
-              summary: An edited contract was refused by 1 of the sidecars, and no new pod can start on it
+              summary: An edited contract was refused by 1 of the sidecars, and a new pod would fail or read another version
               runbook_url: docs/runbook.md#qwencontractrefused
       - {alertname: QwenContractRefused, eval_time: 2h, exp_alerts: *refused}
       - {alertname: QwenContractRefused, eval_time: 131m}

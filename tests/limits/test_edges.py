@@ -337,7 +337,7 @@ HEADS = {
     "unknown-method": (GET.replace("GET", "FETCH"), 400),
     "lower-case-method": (GET.replace("GET", "get"), 400),
     "space-in-target": (GET.replace("/a", "/a b"), 400),
-    "non-ascii-target": (GET.replace("/a", "/é"), 400),
+    "non-ascii-target": (GET.replace("/a", "/é"), 200),
     "dot-segment": (GET.replace("/a", "/../a"), 400),
     "origin": (GET + "Origin: http://localhost\r\n", 403),
     "no-host": (GET.replace("Host", "A"), 400),

@@ -3,6 +3,8 @@
 import json
 from xml.etree import ElementTree
 
+from lxml import etree
+
 from shims import ToolResponseError
 from shims.http.documents import Reader, Source
 from tests.contracts import sent_body
@@ -13,7 +15,8 @@ from tests.strategies import spelled
 
 READERS = {
     "json": lambda body: spelled(body.decode()),
-    "xml": ElementTree.fromstring,
+    # expat refuses some letters that XML 1.0's fifth edition allows in a name, and a caller's own names stay.
+    "xml": lambda body: (ElementTree if body.isascii() else etree).fromstring(body),
     "protobuf": lambda body: list(protobuf_fields(iter(body))),
 }
 VERSIONS = ("v2.2", "v2.1")
