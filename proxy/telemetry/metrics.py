@@ -90,11 +90,8 @@ class ToolSeries:
         self.retries = metrics.retries.labels(tool)
         self.skew = metrics.skew.labels(tool)
         self.shape_changes = {kind: metrics.shape_changes.labels(tool, kind) for kind in _DRIFT_KINDS}
-        self._tool, self._requests, self._translations = (
-            tool,
-            metrics.requests.by_labels,
-            metrics.translations.by_labels,
-        )
+        self._tool = tool
+        self._requests, self._translations = metrics.requests.by_labels, metrics.translations.by_labels
         self._requests.update({(tool, verdict): 0 for verdict in Verdict})
         self._faults: dict[Reason, Counter] = {
             reason: metrics.tool_faults[reason.verdict].labels(tool, reason.code)

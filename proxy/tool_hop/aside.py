@@ -57,7 +57,7 @@ class Aside:
         if flow.tool.settings.envelope == "passthrough" or not (is_checkable or is_observed):
             return None
         is_data = row is not None and row is not TEXT and not row.is_binary and output.status < 300 and not flow.faults
-        if not is_data and (row is None or row is TEXT or row.is_binary):
+        if row is None or row is TEXT or row.is_binary:
             self.watch_unread(flow, output)
         return Check(self, flow, output, row if is_data else None, is_checkable) if is_data or is_observed else None
 

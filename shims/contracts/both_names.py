@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shims.contracts import engine
-from shims.contracts.chain import Chain
+from shims.contracts.chain import Chain, steps_between
 from shims.contracts.changes import Change, Rename
 from shims.contracts.fields import Fields
 from shims.contracts.migration import Migration
@@ -27,8 +27,7 @@ class Names(NamedTuple):
 @functools.lru_cache(1024)
 def between(chain: Chain, start: int, end: int) -> list[tuple[Change, Names | None]]:
     """The changes from one version to another, each with the names of its field if its version also renames that."""
-    direction = 1 if start < end else -1
-    steps = (chain.step(rank, rank + direction) for rank in range(start, end, direction))
+    steps = (chain.step(*step) for step in steps_between(start, end))
     return [pair for step in steps for pair in zip(step, _names_in(step), strict=True)]
 
 

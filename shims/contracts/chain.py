@@ -138,6 +138,12 @@ class Chain:
         return tuple(change for changes in reversed(self._downs[end + 1 : start + 1]) for change in changes)
 
 
+def steps_between(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The way from one version to another, as pairs of neighbours."""
+    direction = 1 if start < end else -1
+    return ((rank, rank + direction) for rank in range(start, end, direction))
+
+
 def _ends_of(change: Rename | Enclosing) -> tuple[Path, Path]:
     if isinstance(change, Rename):
         return change.path, change.to

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct, field, structs
 
 from shims.contracts import engine
-from shims.contracts.chain import Chain
+from shims.contracts.chain import Chain, steps_between
 from shims.contracts.changes import Change, Fixed
 from shims.contracts.fields import Fields, merge
 from shims.contracts.lineage import Lineage
@@ -66,7 +66,7 @@ class Plan(Struct):
         # A caller may have used another version's name, so the way from each end is taken too, with no defaults.
         for start, end in ((form.rank, first), (form.rank, last), (first, form.rank), (last, form.rank)):
             other, rules = form.fields.copy(), structs.replace(self.rules, adds_defaults=start == form.rank)
-            for step in _steps(start, end):
+            for step in steps_between(start, end):
                 migration = Migration(rules)
                 kept = (change for change in self.chain.step(*step) if change.keep)
                 if [change for change in kept if engine.apply(change, other, migration)] and not migration.failure:
@@ -86,7 +86,7 @@ class Plan(Struct):
     def _walk(self, end: int) -> Iterator[tuple[Form, list[Change]]]:
         """Each form on the way to `end`, with the changes that did something. All share one tree, which moves on."""
         fields, migration = self.call.copy(), Migration(self.rules)
-        for start, rank in _steps(self.reader, end):
+        for start, rank in steps_between(self.reader, end):
             made, changes = [], () if migration.failure else self._changes(start, rank)
             for change in changes:
                 if engine.apply(change, fields, migration) or migration.failure:
@@ -101,8 +101,3 @@ class Plan(Struct):
         if self.extra is None or self.extra[0] != max(start, end):
             return changes
         return (*changes, self.extra[1]) if start < end else (self.extra[1], *changes)
-
-
-def _steps(start: int, end: int) -> Iterator[tuple[int, int]]:
-    direction = 1 if start < end else -1
-    return ((rank, rank + direction) for rank in range(start, end, direction))
