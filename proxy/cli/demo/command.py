@@ -2,6 +2,7 @@ import contextlib
 import importlib
 import signal
 import sys
+import time
 
 import click
 
@@ -25,5 +26,6 @@ def demo(keep: bool) -> None:
         if keep:
             stage.console.print("\nEverything is still running; Ctrl-C ends it. Try:\n", style="bold")
             stage.console.print("\n".join(stage.to_try))
-            signal.pause()
+            while True:  # `signal.pause` would sleep through a signal that an upstream's thread happens to take
+                time.sleep(0.1)
     sys.exit(1 if failures else 0)

@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 
@@ -101,7 +103,12 @@ def test_the_demo_shows_errors_without_the_sidecar_and_none_with_it():
             printed += line
         address = re.search(r"http://(\S+)/tools/protobuf", printed)[1]
         assert call(address, "POST", "/tools/old_xml").json["state"] == "completed"
-        demo.terminate()
+        threads = {int(each.name) for each in Path(f"/proc/{demo.pid}/task").glob("*")}
+        os.kill(min(threads - {demo.pid}, default=demo.pid), signal.SIGTERM)  # the kernel may choose any of them
+        try:
+            assert demo.wait(30) == 0
+        finally:
+            demo.kill()
     shown = re.search(r"```text\n(.*?)```", (Path(__file__).parents[3] / "README.md").read_text(), re.DOTALL)[1]
     assert printed.split()[: len(shown.split())] == shown.split()
     assert "8 calls: 6 without the sidecar, 0 with it" in printed
