@@ -96,7 +96,7 @@ class Request(BaseHTTPRequestHandler):
         self.server.requests.append(copy.copy(self))  # one handler serves a whole connection
         return self.server.script(self)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_CONNECT = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_CONNECT = do_LIST = serve
 
     def _read_body(self):
         if "Transfer-Encoding" not in self.headers:

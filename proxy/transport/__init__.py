@@ -1,7 +1,7 @@
 """What both hops need to be a correct HTTP proxy. No other package touches aiohttp.
 
 errors        `TransportError`, the one thing that is raised here
-listener      accepting connections
+listener      accepting connections; `callers` has one of them
 inbound       one caller's request, and the answer to it
 outbound      the client that calls tools and the model server, and their answers
 connections   that client's connections, direct or through a forward proxy; `protocol` is one of them

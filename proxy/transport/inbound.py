@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from http import HTTPStatus
 from typing import cast
 
-from aiohttp import HttpVersion11, StreamReader, hdrs, web
+from aiohttp import EMPTY_PAYLOAD, HttpVersion11, StreamReader, hdrs
 from aiohttp.helpers import rfc822_formatted_time
-from aiohttp.http import StreamWriter
+from aiohttp.http import RawRequestMessage, StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -19,6 +19,7 @@ from proxy import own_json
 from proxy.transport import tunnel
 from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, all_in, check_size
 from proxy.transport.budget import SMALL_BYTES, Budget, RequestHold
+from proxy.transport.callers import Caller
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import REQUEST_ID, Headers, ask_for_websocket, end_to_end, head_of
 from proxy.transport.outbound import Answer, joined
@@ -39,13 +40,16 @@ class Inbound:
     """
 
     __slots__ = (
+        "_body",
+        "_caller",
+        "_head",
         "_is_closing",
         "_keeps_alive",
         "_refusal",
-        "_request",
         "_task",
         "_writer",
         "has_begun",
+        "has_body",
         "headers",
         "hold",
         "id",
@@ -57,45 +61,49 @@ class Inbound:
     )
 
     def __init__(
-        self, request: web.BaseRequest, budget: Budget, is_closing: Callable[[], bool], refusal: TransportError | None
+        self,
+        caller: Caller,
+        head: RawRequestMessage,
+        body: StreamReader,
+        writer: StreamWriter,
+        budget: Budget,
+        is_closing: Callable[[], bool],
+        refusal: TransportError | None,
     ) -> None:
-        self.method, self.headers, url = request.method, request.headers, request.rel_url
+        self._caller, self._head, self._body, self._writer = caller, head, body, writer
+        self.method, self.headers, url = head.method, head.headers, head.url
         self.path, self.query = url.raw_path, url.raw_query_string  # as the caller wrote them
+        self.has_body = body is not EMPTY_PAYLOAD
         given = self.headers.get(REQUEST_ID)
         self.id = given if given and _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         self.hold = RequestHold(budget)  # released when the request ends, if not before
-        self._writer = cast(StreamWriter, request.writer)
         self.write = self._writer.write  # a piece of the body, after `begin`; it waits for a slow caller
         self.has_begun = False  # then it is too late to answer with an error
         self.is_proxied = False  # it came to a forward proxy, with the upstream's own URL
         self._keeps_alive = False
-        self._request, self._is_closing, self._refusal = request, is_closing, refusal
+        self._is_closing, self._refusal = is_closing, refusal
         self._task: asyncio.Task[object] | None = None
 
     @property
     def peer(self) -> str:
-        return str(self._request.remote).removeprefix("::ffff:")  # an IPv4 caller of a listener for both families
+        return self._caller.address
 
     @property
     def has_arrived(self) -> bool:
         """Whether the request's body is all here."""
-        return self._request.content.is_eof()
-
-    @property
-    def has_body(self) -> bool:
-        return self._request.body_exists
+        return self._body.is_eof()
 
     @property
     def ends_in_question_mark(self) -> bool:
-        return self._request._message.path[-1] == "?"
+        return self._head.path[-1] == "?"
 
     @property
     def wants_websocket(self) -> bool:
-        return self._request._message.upgrade and self.headers.get(hdrs.UPGRADE, "").lower() == "websocket"
+        return self._head.upgrade and self.headers.get(hdrs.UPGRADE, "").lower() == "websocket"
 
     def target(self, tunnelled_to: URL | None) -> URL | None:
         """What a forward proxy is asked for. None for a path alone, outside a tunnel. Raises `ValueError`."""
-        url = self._request._message.url
+        url = self._head.url
         if self.method == "CONNECT" and url.raw_host and url.explicit_port:
             return URL.build(scheme="http", host=url.raw_host, port=url.explicit_port)
         if not url.absolute and self.method != "CONNECT":
@@ -135,26 +143,26 @@ class Inbound:
 
     async def stream(self, idle_seconds: float | None = UPLOAD_SECONDS) -> Stream | None:
         """The request's body, to pass on unread. It takes none of the budget. `idle_seconds` is for each piece."""
-        if not self._request.body_exists:
+        if not self.has_body:
             return None
         await self._ask_for_body()
-        content = self._request.content
+        content = self._body
         return _Upload(content) if idle_seconds is None else _PacedUpload(content, idle_seconds)
 
     def take(self) -> bytes | None:
         """A body that `has_arrived`, to pass on unread. It takes none of the budget."""
-        return all_in(self._request.content) if self._request.body_exists else None
+        return all_in(self._body) if self.has_body else None
 
     async def read(
         self, seconds: float | None = UPLOAD_SECONDS, into: Body | None = None, *, idle_seconds: float | None = None
     ) -> bytes:
         """The request's body, on `hold`. A caller that goes on after an error finds in `into` what had come."""
-        content = self._request.content
+        content = self._body
         upload = _Upload(content) if idle_seconds is None else _PacedUpload(content, idle_seconds)
         if into is None:
             if self.has_arrived:
                 return await upload.read(self.hold)
-            check_size(self._request.content_length or 0, self.hold)
+            check_size(int(self.headers.get(hdrs.CONTENT_LENGTH, 0)), self.hold)
         await self._ask_for_body()
         try:
             async with asyncio.timeout(seconds):
@@ -178,7 +186,7 @@ class Inbound:
 
     async def send_chunks(self, status: int, headers: Headers, chunks: Sequence[bytes], reason: str | None) -> None:
         """A whole body. Several `chunks` stay apart, where the caller's HTTP has chunks."""
-        if len(chunks) < 2 or self._request.version < HttpVersion11:
+        if len(chunks) < 2 or self._head.version < HttpVersion11:
             return await self.send(status, headers, b"".join(chunks), reason)
         headers.popall(hdrs.CONTENT_LENGTH, None)
         self._prepare_head(status, headers, reason)
@@ -265,7 +273,7 @@ class Inbound:
 
     def _as_tunnel_end(self) -> tunnel.End:
         """Takes the connection away from HTTP, once a 101, or a 200 to CONNECT, has been written."""
-        protocol, transport = self._request.protocol, self._request.transport
+        protocol, transport = self._caller, self._caller.transport
         if transport is None:
             raise ConnectionResetError
         received, protocol._message_tail = protocol._message_tail, b""
@@ -274,7 +282,7 @@ class Inbound:
 
     def break_off(self) -> None:
         """Closes the connection without ending the body, so that half an answer cannot pass for a whole one."""
-        if transport := self._request.transport:
+        if transport := self._caller.transport:
             transport.close()
 
     async def _carry_websocket(self, answer: Answer) -> None:
@@ -286,7 +294,7 @@ class Inbound:
     @contextlib.contextmanager
     def _without_stall_limit(self) -> Iterator[None]:
         """The listener has the kernel end a caller that stops reading, since it may be holding some of the budget."""
-        limit, transport = 0, self._request.transport
+        limit, transport = 0, self._caller.transport
         connection = transport.get_extra_info("socket") if transport else None
         with contextlib.suppress(AttributeError, OSError):
             limit = cast(socket.socket, connection).getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT)
@@ -298,9 +306,8 @@ class Inbound:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
 
     async def _ask_for_body(self) -> None:
-        request = self._request
-        is_waiting = self.headers.get("Expect", "").lower() == "100-continue" and not request.content.total_bytes
-        if is_waiting and request.version >= HttpVersion11:
+        is_waiting = self.headers.get("Expect", "").lower() == "100-continue" and not self._body.total_bytes
+        if is_waiting and self._head.version >= HttpVersion11:
             await self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self._writer.output_size = 0  # or aiohttp takes the answer as begun
 
@@ -309,8 +316,8 @@ class Inbound:
 
         The head goes out with the first piece of the body, or at `send_headers`.
         """
-        headers, writer, version = given.copy(), self._writer, self._request.version
-        self.has_begun, self._keeps_alive = True, self._request.keep_alive and not self._is_closing()
+        headers, writer, version = given.copy(), self._writer, self._head.version
+        self.has_begun, self._keeps_alive = True, not (self._head.should_close or self._is_closing())
         has_body = self.method != "HEAD" and status >= 200 and status not in (204, 304)
         if not has_body:
             writer.length = 0

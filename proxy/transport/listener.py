@@ -7,13 +7,13 @@ import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from aiohttp import web
+from aiohttp import StreamReader
+from aiohttp.http import RawRequestMessage, StreamWriter
 
 from proxy.settings.values import Address
-from proxy.transport import descriptors, raw_targets, tunnel
-from proxy.transport.bodies import READ_AHEAD_BYTES
+from proxy.transport import descriptors, tunnel
 from proxy.transport.budget import Budget
-from proxy.transport.connections import MAX_HEADER_BYTES
+from proxy.transport.callers import Caller, Callers
 from proxy.transport.inbound import Inbound
 
 BACKLOG = 4096
@@ -34,17 +34,6 @@ class Handover:
     handler: Handler
 
 
-class _Answered(web.StreamResponse):
-    """What aiohttp wants back from a handler. `Inbound` has written the answer, so it only says what happens next."""
-
-    def __init__(self, *, keep_alive: bool) -> None:
-        super().__init__()
-        self._keep_alive, self._eof_sent = keep_alive, True
-
-
-_KEEP_ALIVE, _CLOSE = _Answered(keep_alive=True), _Answered(keep_alive=False)
-
-
 class Listener:
     def __init__(self, address: Address, handler: Handler, budget: Budget, is_closing: Callable[[], bool]) -> None:
         """While `is_closing()`, each answer closes its connection. Raises `OSError`."""
@@ -54,17 +43,12 @@ class Listener:
         self._loop = asyncio.get_running_loop()
         self._open: set[Inbound] = set()
         self._adopting: set[asyncio.Task[None]] = set()
-        self._server = _server(functools.partial(self._handle, handler))
-        self._reserve_server = _server(
-            functools.partial(self._handle, handler, on_reserve=True),
-            keepalive_timeout=RESERVE_SECONDS,
-            lingering_time=RESERVE_SECONDS,
-        )
+        self._callers, self._handler = Callers(), handler
         self._watch()
 
     @property
     def has_sent_all(self) -> bool:
-        transports = (connection.transport for connection in self._server.connections)
+        transports = (connection.transport for connection in self._callers.connections)
         return not self._open and not any(each and each.get_write_buffer_size() for each in transports)
 
     def stop_accepting(self) -> None:
@@ -79,37 +63,45 @@ class Listener:
             inbound.cut_short()
 
     async def close(self) -> None:
-        await self._server.shutdown(0.01)
-        await self._reserve_server.shutdown(0.01)
+        await self._callers.shutdown(0.01)
 
-    async def _handle(
-        self, handler: Handler, request: web.BaseRequest, *, on_reserve: bool = False
-    ) -> web.StreamResponse:
+    def _caller(self, handler: Handler, *, on_reserve: bool = False) -> Caller:
+        serve = functools.partial(self._serve, handler, on_reserve)
+        return Caller(self._callers, serve, RESERVE_SECONDS) if on_reserve else Caller(self._callers, serve)
+
+    async def _serve(
+        self,
+        handler: Handler,
+        on_reserve: bool,
+        caller: Caller,
+        head: RawRequestMessage,
+        body: StreamReader,
+        writer: StreamWriter,
+    ) -> bool:
         if on_reserve:
-            inbound = Inbound(request, self._budget, lambda: True, descriptors.refusal())
+            inbound = Inbound(caller, head, body, writer, self._budget, lambda: True, descriptors.refusal())
         else:
-            inbound = Inbound(request, self._budget, self._is_closing, None)
+            inbound = Inbound(caller, head, body, writer, self._budget, self._is_closing, None)
         self._open.add(inbound)
         try:
             if handover := await handler(inbound):
-                self._serve_tunnel(request.protocol, handover)
+                self._serve_tunnel(caller, handover)
         except ConnectionError:
             inbound.break_off()
         finally:
             self._open.remove(inbound)
             inbound.hold.release()
-        return _KEEP_ALIVE if inbound.is_reusable else _CLOSE
+        return inbound.is_reusable
 
-    def _serve_tunnel(self, former: web.RequestHandler, handover: Handover) -> None:
+    def _serve_tunnel(self, former: Caller, handover: Handover) -> None:
         """As a new connection, since aiohttp's parser takes nothing after a CONNECT for a request."""
-        transport, protocol = handover.end.transport, raw_targets.protocol_of(self._server)
-        protocol._request_handler = functools.partial(self._handle, handover.handler)
+        transport, caller = handover.end.transport, self._caller(handover.handler)
         former.transport = None  # or it would close that
         self._loop.call_soon(former.connection_lost, None)
-        transport.set_protocol(protocol)
-        protocol.connection_made(transport)
+        transport.set_protocol(caller)
+        caller.connection_made(transport)
         transport.resume_reading()
-        protocol.data_received(handover.end.received)
+        caller.data_received(handover.end.received)
 
     def _watch(self) -> None:
         if self._socket.fileno() >= 0:
@@ -129,31 +121,20 @@ class Listener:
             except OSError:  # out of descriptors or memory; trying again at once would spin
                 return self._pause()
             left = descriptors.left_after(connection.fileno())
-            server = self._server if left >= descriptors.RESERVE else self._reserve_server
-            self._adopting.add(task := self._loop.create_task(self._adopt(server, connection)))
+            task = self._loop.create_task(self._adopt(connection, on_reserve=left < descriptors.RESERVE))
+            self._adopting.add(task)
             task.add_done_callback(self._adopting.discard)
             if left < descriptors.RESERVE // 4:  # the very last are for the other listeners
                 return self._pause()
         return None
 
-    async def _adopt(self, server: web.Server, connection: socket.socket) -> None:
+    async def _adopt(self, connection: socket.socket, *, on_reserve: bool) -> None:
         try:
-            await self._loop.connect_accepted_socket(functools.partial(raw_targets.protocol_of, server), connection)
+            await self._loop.connect_accepted_socket(
+                lambda: self._caller(self._handler, on_reserve=on_reserve), connection
+            )
         except OSError:  # the caller has already gone
             connection.close()
-
-
-def _server(handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], **seconds: float) -> web.Server:
-    return web.Server(
-        handle,
-        handler_cancellation=True,  # a caller that hangs up ends its call, and with it the generation
-        auto_decompress=False,
-        access_log=None,
-        read_bufsize=8 * READ_AHEAD_BYTES,  # most prompts then come in one piece
-        max_line_size=MAX_HEADER_BYTES,
-        max_field_size=MAX_HEADER_BYTES,
-        **seconds,  # type: ignore[arg-type]
-    )
 
 
 def _bound(address: Address) -> socket.socket:

@@ -334,7 +334,7 @@ HEADS = {
     "longest-header": (GET + f"A: {'a' * 32_000}\r\n", 200),
     "too-many-headers": (GET + headers(129), 400),
     "too-long-header": (GET + f"A: {'a' * 33_000}\r\n", 400),
-    "unknown-method": (GET.replace("GET", "FETCH"), 400),
+    "unregistered-method": (GET.replace("GET", "LIST"), 200),
     "lower-case-method": (GET.replace("GET", "get"), 400),
     "space-in-target": (GET.replace("/a", "/a b"), 400),
     "non-ascii-target": (GET.replace("/a", "/é"), 200),
