@@ -56,10 +56,16 @@ class _Destination:
     via: URL | None  # a forward proxy
     is_tunnelled: bool  # by CONNECT. Otherwise the proxy is given each request, with its full URL
     passed: tuple[str, ...] = ()  # the `Via` values of a caller's own CONNECT
+    closes_early: bool = False  # it has closed a kept connection, and no later one has lasted
+    witness: UpstreamProtocol | None = None  # a connection that is left idle, to see whether it lasts
 
 
 class Pool:
-    """Keeps each connection for a moment after its answer, and lends the one that has idled longest."""
+    """Keeps each connection for a moment after its answer, and lends the one that has idled longest.
+
+    Some servers close a connection just after an answer, and do not say so. A request that meets that close is lost.
+    So once a server has closed early, only a request that may be resent gets a kept connection, until one lasts again.
+    """
 
     def __init__(self, idle_seconds: float | None, proxy_for: ProxyFor | None) -> None:
         self._loop, self._dialler = asyncio.get_running_loop(), aiohttp.TCPConnector(socket_factory=_new_socket)
@@ -73,7 +79,9 @@ class Pool:
         self.may_connect = True
         self.latest = 0  # the number of the last connection that it made
 
-    async def borrow(self, url: URL, tls: ssl.SSLContext | None, *, to_upgrade: bool, fresh: bool) -> "Loan":
+    async def borrow(
+        self, url: URL, tls: ssl.SSLContext | None, *, to_upgrade: bool, fresh: bool, may_resend: bool
+    ) -> "Loan":
         key = url.scheme, url.raw_authority, tls, to_upgrade
         if (destination := self._destinations.get(key)) is None:
             if len(self._destinations) >= _MAX_DESTINATIONS:
@@ -82,13 +90,19 @@ class Pool:
         idle = self._idle.get(destination)
         while idle:
             protocol, kept_until = idle.popleft()
-            if not fresh and monotonic() <= kept_until and protocol.is_connected():
+            if not protocol.is_connected():
+                destination.closes_early = True
+            elif destination.closes_early and not may_resend and self.may_connect:
+                self._see_if_it_lasts(destination, protocol)
+            elif not fresh and monotonic() <= kept_until:
                 return Loan(self, destination, protocol, self._idle_seconds)
-            protocol.close()
+            else:
+                protocol.close()
         return Loan(self, destination, await self._open(destination), self._idle_seconds)
 
     def take_back(self, destination: _Destination, protocol: UpstreamProtocol) -> None:
         if protocol.should_close or self._dialler.closed:
+            destination.closes_early |= protocol.may_be_stale and not protocol.is_connected()
             return protocol.close()
         self._idle[destination].append((protocol, monotonic() + KEEP_ALIVE_SECONDS))
         self._sweep = self._sweep or self._loop.call_later(KEEP_ALIVE_SECONDS, self._close_expired)
@@ -103,14 +117,30 @@ class Pool:
     def close_idle(self, kept_until: float = math.inf) -> None:
         for destination, idle in list(self._idle.items()):
             while idle and idle[0][1] <= kept_until:
-                idle.popleft()[0].close()
+                protocol = idle.popleft()[0]
+                destination.closes_early |= not protocol.is_connected()
+                protocol.close()
             if not idle:
                 del self._idle[destination]
 
     async def close(self) -> None:
         """One that is on loan closes when it comes back."""
         self.close_idle()
+        for destination in self._destinations.values():
+            if destination.witness:
+                destination.witness.close()
         await self._dialler.close()
+
+    def _see_if_it_lasts(self, destination: _Destination, protocol: UpstreamProtocol) -> None:
+        def conclude() -> None:
+            destination.closes_early, destination.witness = not protocol.is_connected(), None
+            protocol.close()
+
+        if destination.witness:
+            protocol.close()
+        else:
+            destination.witness = protocol
+            self._loop.call_later(KEEP_ALIVE_SECONDS, conclude)
 
     def _close_expired(self) -> None:
         self.close_idle(monotonic())
@@ -197,8 +227,7 @@ class Loan:
 
     @property
     def may_be_stale(self) -> bool:
-        """Whether the connection had been used before, and has brought no byte since."""
-        return self._protocol.requests > 1 and not self._protocol.has_received
+        return self._protocol.may_be_stale
 
     async def ask(
         self, method: str, url: URL, given: Headers, body: bytes | Stream

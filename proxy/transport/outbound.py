@@ -126,7 +126,7 @@ class Sender:
         while True:
             loan = None
             try:
-                loan = await self._pool.borrow(url, tls, to_upgrade=to_upgrade, fresh=is_resent)
+                loan = await self._pool.borrow(url, tls, to_upgrade=to_upgrade, fresh=is_resent, may_resend=may_resend)
                 sent = Parcel(body) if isinstance(body, bytes) and len(body) > SMALL_BYTES else body
                 if not may_resend:
                     body = sent  # so that a parcel's bytes are let go once they have gone

@@ -63,6 +63,11 @@ class UpstreamProtocol(ResponseHandler):
         self._resume_transport_reading()
         return head if rest else b""
 
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether it had been used before its latest request, and has brought no byte since."""
+        return self.requests > 1 and not self.has_received
+
     def expect_answer(self) -> None:
         self.requests += 1
         self.has_received, self._awaits_head, self._head_so_far = False, True, b""

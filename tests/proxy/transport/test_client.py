@@ -1,5 +1,7 @@
 """The client's promises that no hop shows by itself."""
 
+import asyncio
+import contextlib
 import socket
 
 import pytest
@@ -11,8 +13,8 @@ from proxy.transport.errors import Problem, TransportError
 from proxy.transport.outbound import Client
 
 
-async def get(sender, url):
-    with await sender.request("GET", URL(url), CIMultiDict()) as answer:
+async def get(sender, url, method="GET"):
+    with await sender.request(method, URL(url), CIMultiDict()) as answer:
         while await answer.read_some():
             pass
     return answer.status
@@ -65,6 +67,67 @@ def test_hanging_up_gets_a_new_connection(upstream):
 
     uvloop.run(calls())
     assert len(set(ports(upstream))) == 2
+
+
+def answer_and_serve_no_more(request):
+    """As a server that closes each connection unannounced, at the worst time: when the next request has come."""
+    request.reply(b"")
+    request.rfile.read(1)
+    request.hang_up()
+
+
+async def post(client, url, is_pinned):
+    with client.pinned("a") if is_pinned else contextlib.nullcontext(client) as sender:
+        try:
+            return await get(sender, url, "POST")
+        except TransportError:
+            return None
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_server_that_closes_unannounced_loses_one_write_at_most(upstream, is_pinned, monkeypatch):
+    monkeypatch.setattr("proxy.transport.connections.KEEP_ALIVE_SECONDS", 60)
+    upstream.script = answer_and_serve_no_more
+
+    async def calls():
+        async with Client() as client:
+            return [await post(client, upstream.url, is_pinned) for _ in range(20)]
+
+    assert uvloop.run(calls()) == [200, None, *[200] * 18]
+    assert len(upstream.requests) == 19
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_close_that_is_seen_in_time_loses_no_write(upstream, is_pinned, monkeypatch):
+    monkeypatch.setattr("proxy.transport.connections.KEEP_ALIVE_SECONDS", 60)
+    upstream.script = lambda request: (request.reply(b""), request.hang_up())
+
+    async def calls():
+        async with Client() as client:
+            await post(client, upstream.url, is_pinned)
+            await asyncio.sleep(0.5)
+            upstream.script = answer_and_serve_no_more
+            return [await post(client, upstream.url, is_pinned) for _ in range(10)]
+
+    assert uvloop.run(calls()) == [200] * 10
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_connections_are_used_again_once_they_last(upstream, is_pinned):
+    upstream.script = answer_and_serve_no_more
+
+    async def calls():
+        async with Client() as client, asyncio.timeout(30):
+            while await post(client, upstream.url, is_pinned):
+                pass
+            upstream.answer(b"")
+            upstream.requests.clear()
+            while len(set(ports(upstream))) == len(upstream.requests):
+                assert await post(client, upstream.url, is_pinned) == 200
+                await asyncio.sleep(0.05)
+
+    uvloop.run(calls())
+    assert len(upstream.requests) > 2
 
 
 def test_a_failed_connection_looks_the_name_up_again(upstream, monkeypatch):
