@@ -53,7 +53,8 @@ async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False
         forms = sorted(forms, key=lambda form: preferred.isdisjoint(form[1]))
     if not (sending.are_tried and isinstance(transport, Service)):
         return await _answer(flow, forms[0][0], _way_back(flow, call, () if call.forms[1:] else forms[0][1]), None)
-    connection = flow.connection = flow.connection or transport.client.pinned(flow.tool.name)
+    connection = flow.connection or transport.client.pinned(flow.tool.name, stays_with_its_replica=False)
+    flow.connection = connection
     refusal, last_round, held = None, 1, flow.hold.size
     for number, (round_, place) in enumerate(fleet.order_of_tries(len(forms))):
         request, ranks = forms[place]

@@ -64,7 +64,7 @@ class Pool:
     """Keeps each connection for a moment after its answer, and lends the one that has idled longest.
 
     Some servers close a connection just after an answer, and do not say so. A request that meets that close is lost.
-    So once a server has closed early, only a request that may be resent gets a kept connection, until one lasts again.
+    So once a server has closed early, a borrower that `is_cautious` gets new connections, until one lasts again.
     """
 
     def __init__(self, idle_seconds: float | None, proxy_for: ProxyFor | None) -> None:
@@ -80,7 +80,7 @@ class Pool:
         self.latest = 0  # the number of the last connection that it made
 
     async def borrow(
-        self, url: URL, tls: ssl.SSLContext | None, *, to_upgrade: bool, fresh: bool, may_resend: bool
+        self, url: URL, tls: ssl.SSLContext | None, *, to_upgrade: bool, fresh: bool, is_cautious: bool
     ) -> "Loan":
         key = url.scheme, url.raw_authority, tls, to_upgrade
         if (destination := self._destinations.get(key)) is None:
@@ -92,7 +92,7 @@ class Pool:
             protocol, kept_until = idle.popleft()
             if not protocol.is_connected():
                 destination.closes_early = True
-            elif destination.closes_early and not may_resend and self.may_connect:
+            elif destination.closes_early and is_cautious and self.may_connect:
                 self._see_if_it_lasts(destination, protocol)
             elif not fresh and monotonic() <= kept_until:
                 return Loan(self, destination, protocol, self._idle_seconds)

@@ -108,6 +108,8 @@ class Answer(Incoming):
 class Sender:
     """What a `Client` and a `PinnedConnection` have in common. It follows no redirect."""
 
+    stays_with_its_replica = False  # then it never gives up an open connection, which may lead to a session
+
     def __init__(self, idle_seconds: float | None, proxy_for: ProxyFor | None) -> None:
         self._pool = Pool(idle_seconds, proxy_for)
 
@@ -123,10 +125,13 @@ class Sender:
             body = body.unwrapped()
         body, to_upgrade, is_resent = body or b"", hdrs.UPGRADE in headers, False
         may_resend = method in _SAFE_TO_RESEND and isinstance(body, bytes) and self._pool.may_connect
+        is_cautious = not (may_resend or self.stays_with_its_replica)
         while True:
             loan = None
             try:
-                loan = await self._pool.borrow(url, tls, to_upgrade=to_upgrade, fresh=is_resent, may_resend=may_resend)
+                loan = await self._pool.borrow(
+                    url, tls, to_upgrade=to_upgrade, fresh=is_resent, is_cautious=is_cautious
+                )
                 sent = Parcel(body) if isinstance(body, bytes) and len(body) > SMALL_BYTES else body
                 if not may_resend:
                     body = sent  # so that a parcel's bytes are let go once they have gone
@@ -202,10 +207,12 @@ class Client(Sender):
         self._idle_seconds, self._proxy_for = idle_seconds, proxy_for
         self._to_lend: defaultdict[str, list[PinnedConnection]] = defaultdict(list)
 
-    def pinned(self, owner: str) -> PinnedConnection:
+    def pinned(self, owner: str, *, stays_with_its_replica: bool = True) -> PinnedConnection:
         """Lends one of `owner`'s connections to one call."""
         free = self._to_lend[owner]
-        return free.pop() if free else PinnedConnection(self._idle_seconds, self._proxy_for, free)
+        connection = free.pop() if free else PinnedConnection(self._idle_seconds, self._proxy_for, free)
+        connection.stays_with_its_replica = stays_with_its_replica
+        return connection
 
     async def open_tunnel(self, url: URL, passed: tuple[str, ...]) -> tunnel.End:
         """To the URL's host and port, with no TLS. `passed` is the caller's `Via`. Its receiver closes it."""

@@ -77,7 +77,7 @@ def answer_and_serve_no_more(request):
 
 
 async def post(client, url, is_pinned):
-    with client.pinned("a") if is_pinned else contextlib.nullcontext(client) as sender:
+    with client.pinned("a", stays_with_its_replica=False) if is_pinned else contextlib.nullcontext(client) as sender:
         try:
             return await get(sender, url, "POST")
         except TransportError:
