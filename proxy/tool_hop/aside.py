@@ -27,7 +27,7 @@ from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import bare, checking, effort, requests, translation
 from shims.http.documents import Payload, WayBack
 from shims.http.effort import PASSED_JSON_BYTES, SMALL_BYTES
-from shims.http.formats import JSON, TEXT, Format, format_of
+from shims.http.formats import JSON, TEXT, Format, format_of, media_type_of
 from shims.json import JsonError
 
 T = TypeVar("T")
@@ -283,14 +283,14 @@ def _noting_format(flow: Flow, watcher: Watcher, name: str) -> Callable[[], None
         return lambda: None
     request, given = flow.request, flow.request.headers
     in_url = _A_FORMAT.findall(f"{request.rest[-6:]}?{request.query[:1024]}".lower())
-    asked = given.get("Accept"), given.get("Content-Type", "").partition(";")[0], flow.reader.accepts, *in_url
+    asked = given.get("Accept"), media_type_of(given.get("Content-Type", "")), flow.reader.accepts, *in_url
     name = JSON.name if name == "jsonl" else name  # a request's body may ask for a stream
     return functools.partial(watcher.learn_format, request.method, request.rest, asked, name, flow.replica)
 
 
 def _body_names(flow: Flow, content_type: str) -> bool:
     """Whether the request's body may have chosen this format, as `{"format": "csv"}` does."""
-    body, subtype = flow.request.body, content_type.partition(";")[0].partition("/")[2].strip()
+    body, subtype = flow.request.body, media_type_of(content_type).partition("/")[2]
     return bool(subtype) and isinstance(body, bytes) and subtype in body[:1024].decode("latin-1").lower()
 
 

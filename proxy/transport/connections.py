@@ -32,6 +32,7 @@ from proxy.transport.bodies import READ_AHEAD_BYTES, SLICE_BYTES, Parcel, Stream
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.headers import Headers, head_of
 from proxy.transport.protocol import UpstreamProtocol
+from shims.contracts.fields import METHODS_WITHOUT_A_BODY
 
 CONNECT_SECONDS = 10
 # Well below any server's idle time-out (uvicorn's is 5 s), or a request would race the server's close.
@@ -40,7 +41,6 @@ MAX_HEADER_BYTES = 32 << 10
 # A forward proxy is told this, so that the sidecar knows a request of its own that comes back: RFC 9110 section 7.6.3.
 OWN_VIA = f"1.1 qwen-sidecar-{secrets.token_hex(4)}"
 
-_WITHOUT_BODY = ("GET", "HEAD", "OPTIONS", "TRACE")
 _MAX_DESTINATIONS = 1024  # that are remembered; callers of QWEN_PROXY_LISTEN can name any number
 _numbers = itertools.count(1)
 
@@ -315,7 +315,7 @@ def _framed(method: str, origin: URL, given: Headers, body: bytes | Stream) -> H
     if origin.raw_user is not None:
         headers.setdefault(hdrs.AUTHORIZATION, aiohttp.encode_basic_auth(origin.user or "", origin.password or ""))
     if isinstance(body, bytes):
-        if body or method not in _WITHOUT_BODY or hdrs.CONTENT_LENGTH in headers:
+        if body or method not in METHODS_WITHOUT_A_BODY or hdrs.CONTENT_LENGTH in headers:
             headers[hdrs.CONTENT_LENGTH] = str(len(body))
     elif isinstance(body, Parcel):
         headers[hdrs.CONTENT_LENGTH] = str(body.size)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from shims.contracts.changes import Change, Convert, Enclosing, Index, Presence, Rename, Status, is_visible, reverse
+from shims.contracts.changes import Change, Convert, Index, Presence, Status, ends_of, is_visible, reverse
 from shims.json.paths import RESULT, Each, Path, up_to_last_key, within
 
 if TYPE_CHECKING:  # it loads jsonschema-rs
@@ -96,8 +96,8 @@ class Chain:
     def path_in(self, path: Path, start: int, end: int) -> Path:
         """Where a field of the version `start` stands in the version `end`, as far as renames say."""
         for change in self.between(start, end):
-            if isinstance(change, Rename | Enclosing):
-                old, new = _ends_of(change)
+            if ends := ends_of(change):
+                old, new = ends
                 path = (*new, *path[len(old) :]) if within(path, old) else path
         return path
 
@@ -142,12 +142,6 @@ def steps_between(start: int, end: int) -> Iterator[tuple[int, int]]:
     """The way from one version to another, as pairs of neighbours."""
     direction = 1 if start < end else -1
     return ((rank, rank + direction) for rank in range(start, end, direction))
-
-
-def _ends_of(change: Rename | Enclosing) -> tuple[Path, Path]:
-    if isinstance(change, Rename):
-        return change.path, change.to
-    return (change.path, change.path + change.keys) if change.wraps else (change.path + change.keys, change.path)
 
 
 def _anchors_of(change: Change) -> list[Path]:

@@ -224,6 +224,14 @@ def with_paths(change: Change, moved: Callable[[Path], Path]) -> Change:
     return replace(change, path=moved(change.path))
 
 
+def ends_of(change: Change) -> tuple[Path, Path] | None:
+    """From where to where it moves a value, if it does."""
+    if isinstance(change, Enclosing):
+        inner = change.path + change.keys
+        return (change.path, inner) if change.wraps else (inner, change.path)
+    return (change.path, change.to) if isinstance(change, Rename) else None
+
+
 def is_visible(change: Change) -> bool:
     """Whether a payload can show which side of the change it is on."""
     if isinstance(change, MapValues):

@@ -18,6 +18,7 @@ INPUT, QUERY, HEADER = "input", "query", "header"
 ERROR, STATUS = "error", "status"
 REQUEST_ROOTS = (INPUT, QUERY, HEADER)
 TARGET = "target"  # no root, but it is named beside them when a call has moved
+METHODS_WITHOUT_A_BODY = ("GET", "HEAD", "OPTIONS", "TRACE")
 
 # An opened value takes about 80 bytes, whatever its text took. An object or an item counts as several.
 MAX_OPENED_VALUES = 4_000_000
@@ -77,13 +78,14 @@ class Fields:
     """`roots` has the request's `input`, `query` and `header`, or the answer's `status` and `result` or `error`.
 
     In an `untyped` root, as from XML or a query, each value is a string, and an array of one item is that item.
-    `target` is a request's method and path, or the name of an MCP tool.
+    `target` is a request's method and path, or the name of an MCP tool. `parameters` are the places in its body that
+    a parameter or a header has moved to.
 
     The methods raise `JsonError` for an object that has a key twice, and if too much has to be opened. With `under`, a
     path starts at those objects and not at the roots.
     """
 
-    __slots__ = ("_came", "_columns", "_edited", "_keys", "_room", "roots", "target", "untyped")
+    __slots__ = ("_came", "_columns", "_edited", "_keys", "_room", "parameters", "roots", "target", "untyped")
 
     def __init__(self, roots: Object, untyped: Collection[str] = (), target: Target | str | None = None) -> None:
         self.roots = dict(roots)
@@ -91,6 +93,7 @@ class Fields:
             if type(root) is not Raw:
                 self.roots[name] = _copied(root)
         self.untyped, self.target = untyped, target
+        self.parameters: tuple[Path, ...] = ()
         self._came = roots, target
         self._columns: dict[Path, list[Object]] = {(): [self.roots]}
         self._keys: dict[Path, set[str]] = {}
@@ -103,7 +106,9 @@ class Fields:
         return Fields(roots, self.untyped, target)
 
     def copy(self) -> "Fields":
-        return Fields({name: _copied(root) for name, root in self.roots.items()}, self.untyped, self.target)
+        copied = Fields({name: _copied(root) for name, root in self.roots.items()}, self.untyped, self.target)
+        copied.parameters = self.parameters
+        return copied
 
     def root(self, name: str) -> list[Object]:
         """As `objects` gives it, but an absent root is made."""

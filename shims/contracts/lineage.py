@@ -8,14 +8,23 @@ from typing import NamedTuple
 from shims.contracts import engine
 from shims.contracts.chain import Chain, Part
 from shims.contracts.changes import Change, Convert, Fixed, Move, Presence, Status, reverse, with_paths
-from shims.contracts.fields import HEADER, INPUT, QUERY, REQUEST_ROOTS, TARGET, Fields, Target, same
+from shims.contracts.fields import (
+    HEADER,
+    INPUT,
+    METHODS_WITHOUT_A_BODY,
+    QUERY,
+    REQUEST_ROOTS,
+    TARGET,
+    Fields,
+    Target,
+    same,
+)
 from shims.contracts.migration import Migration, Rules
 from shims.contracts.model import Contract, Operation, Pages, Version
 from shims.contracts.routes import LostError, Pattern
 from shims.json import Raw, exact
 from shims.json.paths import Each, Path
 
-_WITHOUT_A_BODY = ("GET", "HEAD")
 _ANY_METHOD = "*"
 
 
@@ -79,7 +88,7 @@ class Lineage:
     @functools.cached_property
     def may_lose_its_body(self) -> bool:
         """Whether it moves between a method that has a body and one that has none."""
-        return len({method in _WITHOUT_A_BODY for method in self._methods}) > 1
+        return len({method in METHODS_WITHOUT_A_BODY for method in self._methods}) > 1
 
     @property
     def may_be_a_patch(self) -> bool:

@@ -4,14 +4,13 @@ from itertools import compress, repeat
 from operator import contains, is_, itemgetter
 
 from shims.contracts.changes import Enclosing, Rename
-from shims.contracts.fields import INPUT, REQUEST_ROOTS, Fields, Object, Target, duplicate, same
+from shims.contracts.fields import INPUT, METHODS_WITHOUT_A_BODY, REQUEST_ROOTS, Fields, Object, Target, duplicate, same
 from shims.contracts.migration import Migration
 from shims.faults import ToolReason
 from shims.json.editing import NULL, Value, type_of
 from shims.json.paths import RESULT, Path, show, up_to_last_each
 
 _STAY_WHEN_EMPTY = (*REQUEST_ROOTS, RESULT)
-_WITHOUT_A_BODY = ("GET", "HEAD", "OPTIONS")
 
 
 def rename(change: Rename, fields: Fields, migration: Migration) -> bool:
@@ -47,8 +46,8 @@ def _prepare_body(change: Rename, fields: Fields, migration: Migration) -> bool:
     if change.path[0] == INPUT:
         return migration.rules.is_patch and _clear_with_its_parent(change, fields, migration)
     # The value comes from the query or a header. An array there is a repeated parameter, which `list` leaves as it is.
-    fields.untyped = (*fields.untyped, show(change.to))
-    if INPUT in fields.roots or (isinstance(fields.target, Target) and fields.target.method in _WITHOUT_A_BODY):
+    fields.parameters += (change.to,)
+    if INPUT in fields.roots or (isinstance(fields.target, Target) and fields.target.method in METHODS_WITHOUT_A_BODY):
         return False
     fields.root(INPUT)  # that version takes a body, even from a call that leaves the parameter out
     return True

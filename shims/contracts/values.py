@@ -73,7 +73,7 @@ def convert(change: Convert, fields: Fields, migration: Migration) -> bool:
 
 
 def listing(change: Listing, fields: Fields, migration: Migration) -> bool:
-    untyped = fields.untyped and (change.path[0] in fields.untyped or show(change.path) in fields.untyped)
+    untyped = change.path[0] in fields.untyped or change.path in fields.parameters
 
     def wrapped(values: list[Value]) -> list[Value]:
         pairs = zip(values, types_of(values), strict=True)

@@ -12,6 +12,7 @@ from shims.derive.findings import Finding, note, unexplained
 from shims.derive.outline import Declared
 from shims.derive.schemas import SEPARATOR, Document, Type
 from shims.derive.terms import Credentials, Terms
+from shims.http.formats import media_type_of
 from shims.json.paths import RESULT
 from shims.shapes.nodes import Node, list_at, map_at
 from shims.shapes.openapi import release_of
@@ -245,7 +246,7 @@ def _path_of(server: Node) -> str:
 
 
 def _essence(media_type: object) -> str:
-    return str(media_type).partition(";")[0].strip().lower()
+    return media_type_of(str(media_type))  # a key in YAML need not be text
 
 
 def _has_parts(own: Type) -> bool:

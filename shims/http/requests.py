@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 from shims.contracts import fleet, validation
 from shims.contracts.chain import Chain
 from shims.contracts.changes import Change, Fixed, Move
-from shims.contracts.fields import HEADER, INPUT, QUERY, TARGET, Fields, Node, Target
+from shims.contracts.fields import HEADER, INPUT, METHODS_WITHOUT_A_BODY, QUERY, TARGET, Fields, Node, Target
 from shims.contracts.lineage import Lineage
 from shims.contracts.migration import Losses, Rules
 from shims.contracts.planning import Form, Plan
@@ -23,7 +23,7 @@ from shims.json import JsonError, Raw, RepeatedKeyError, exact, paths
 from shims.json.editing import NULL, closed, type_of
 from shims.json.paths import Each, Path
 
-_WITH_A_BODY, _WITHOUT_A_BODY = ("POST", "PUT", "PATCH"), ("GET", "HEAD")
+_METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")
 _OUR_XML_ROOT = re.compile(rb"<(?:[\w.-]+:)?request[\s/>]")  # as INPUT_FORMAT=xml writes it
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|^[ \t]|[ \t]$")
 
@@ -207,7 +207,7 @@ class _Planner:
 
     def _read(self) -> Body | None:
         request = self._request
-        is_needed = self._wanted is not None and request.method in _WITH_A_BODY
+        is_needed = self._wanted is not None and request.method in _METHODS_WITH_A_BODY
         if request.body is None or not (request.body or is_needed):
             return None
         has_changes = any(INPUT in each.request.roots or each.request.has_schemas for each, _, _ in self._legs)
@@ -299,13 +299,14 @@ class _Planner:
             if bytes(closed(value)) != b"{}":
                 raise ToolResponseError(ToolReason.VALUE_LOST, "a value cannot move into a body that holds no fields")
             value = None
-        if method in _WITHOUT_A_BODY and (request.method not in _WITHOUT_A_BODY or INPUT in form.changed):
+        took_a_body = request.method not in METHODS_WITHOUT_A_BODY
+        if method in METHODS_WITHOUT_A_BODY and (took_a_body or INPUT in form.changed):
             is_empty = request.body in (b"", None) if value is None else bytes(closed(value)) in (b"{}", b'""')
             if is_empty:
                 return b"", ""
-            if request.method not in _WITHOUT_A_BODY:
+            if took_a_body:
                 raise ToolResponseError(ToolReason.VALUE_LOST, f"a {method} has no body for the rest of the input")
-        if value is None and request.body == b"" and request.method in _WITHOUT_A_BODY and method in _WITH_A_BODY:
+        if value is None and request.body == b"" and not took_a_body and method in _METHODS_WITH_A_BODY:
             takes_input = self._lineage is not None and INPUT in self._lineage.request.roots
             return (b"{}", JSON.media_types[0]) if takes_input else (request.body, request.content_type)
         needs_writing = INPUT in form.changed or (body and body.format == "protobuf" and self._has_another_message)

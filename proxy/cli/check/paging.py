@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from proxy.cli.check import outline
 from proxy.cli.check.outline import Outline
-from shims.contracts.chain import Chain
-from shims.contracts.changes import Change, Enclosing, Presence, Rename
+from shims.contracts.chain import Chain, steps_between
+from shims.contracts.changes import Presence, ends_of
 from shims.contracts.lineage import Lineage
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import reading
@@ -91,7 +91,7 @@ def hidden_sign(payload: Payload, delivered: Outline, source: Source, written: i
     lossy = (change for change in lineage.result.between(written, reader) if change.lossy)
     answer = _result_in(payload, source, written) or {}
     signs = signs_of_a_further_page(answer)
-    if any(within(sign, (_ends_of(change) or [change.path])[-1]) for change in lossy for sign in signs):
+    if any(within(sign, (ends_of(change) or [change.path])[-1]) for change in lossy for sign in signs):
         return None
     is_told = any(
         lineage.result.path_in(sign, written, reader) in delivered
@@ -105,7 +105,7 @@ def hidden_sign(payload: Payload, delivered: Outline, source: Source, written: i
 
 
 def _may_lose_pages(lineage: Lineage) -> bool:
-    nestings = (_ends_of(change) for change in lineage.result.changes)
+    nestings = (ends_of(change) for change in lineage.result.changes)
     return not lineage.pages and any(ends and (within(*ends) or within(*ends[::-1])) for ends in nestings)
 
 
@@ -129,12 +129,11 @@ def _add_places(places: _Places, shape: Shape, path: Path) -> None:
 
 def _lost(chain: Chain, places: _Places, start: int, end: int) -> Iterator[Fault]:
     """A field that a change removes still counts, unless that change says `lossy`."""
-    direction = 1 if start < end else -1
-    for rank in range(start, end, direction):
-        for change in chain.step(rank, rank + direction):
+    for step in steps_between(start, end):
+        for change in chain.step(*step):
             if isinstance(change, Presence) and not change.adds and change.lossy:
                 places.marks = {path for path in places.marks if not within(path, change.path)}
-            if (ends := _ends_of(change)) is None:
+            if (ends := ends_of(change)) is None:
                 continue
             old, new = ends
             if within(old, new):
@@ -144,19 +143,11 @@ def _lost(chain: Chain, places: _Places, start: int, end: int) -> Iterator[Fault
                 if marks and old in places.lists and not change.lossy:
                     yield Fault(
                         ToolReason.VALUE_LOST,
-                        f"version {chain.names[max(rank, rank + direction)]}: {change.label} takes the list "
+                        f"version {chain.names[max(step)]}: {change.label} takes the list "
                         f"{show(old)} out of an object that has `{marks[0]}`, so a caller may get only its first "
                         "page; give the route `pages`, or say `lossy = true` on the change",
                     )
             places.move(old, new)
-
-
-def _ends_of(change: Change) -> tuple[Path, Path] | None:
-    """From where to where it moves a value."""
-    if isinstance(change, Enclosing):
-        inner = change.path + change.keys
-        return (change.path, inner) if change.wraps else (inner, change.path)
-    return (change.path, change.to) if isinstance(change, Rename) else None
 
 
 def _is_named(names: re.Pattern[str], path: Path) -> bool:

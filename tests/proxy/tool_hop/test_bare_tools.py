@@ -42,17 +42,6 @@ def running(tmp_path_factory):
             yield pod, tool
 
 
-@pytest.fixture
-def pod(running):
-    return running[0]
-
-
-@pytest.fixture
-def tool(running):
-    running[1].requests.clear()
-    return running[1]
-
-
 def test_old_and_new_replicas_answer_in_turn_and_no_caller_notices(pod, tool):
     padding = b', "more": "%b"}' % (b"x" * 40_000)  # past what is done on the loop without a look at its kind
 

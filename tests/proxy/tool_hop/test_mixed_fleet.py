@@ -86,15 +86,9 @@ def running(tmp_path_factory):
 
 
 @pytest.fixture
-def pod(running):
-    return running[0]
-
-
-@pytest.fixture
-def tool(running):
-    running[1].requests.clear()
-    running[1].writes = []
-    return running[1]
+def tool(tool):
+    tool.writes = []
+    return tool
 
 
 def take_turns(tool, *replicas):

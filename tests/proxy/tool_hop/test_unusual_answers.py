@@ -29,17 +29,6 @@ def running(tmp_path_factory):
             yield pod, tool
 
 
-@pytest.fixture
-def pod(running):
-    return running[0]
-
-
-@pytest.fixture
-def tool(running):
-    running[1].requests.clear()
-    return running[1]
-
-
 def ask(pod, method, path, headers=None):
     with pod.connection() as connection:
         connection.request(method, f"/tools/t{path}", headers=headers or {})
