@@ -4,11 +4,11 @@ Servers often read odd markup rightly, so the raw text does not simply win. A ca
 one clean reading, and the server's is not that one.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from shims.calls.call import End, ToolCall
@@ -21,8 +21,6 @@ from shims.json import exact
 from shims.shapes import Shape
 
 EXCERPT_CHARACTERS = 200
-
-_SPACES_AFTER_A_TAG = re.compile(r"[ \t]++\r?\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +40,17 @@ class Reconciler:
     def __init__(self, reading: Reading, tools: ToolSet, *, may_add: bool) -> None:
         self.corrections: list[Correction] = []
         self._reading, self._tools, self._may_add = reading, tools, may_add
+        self._places = {raw: place for place, raw in enumerate(reading.calls)}
 
     def calls(self, parsed: list[ToolCall], found: list[ToolCall]) -> tuple[list[ToolCall], list[ToolCall]]:
         """What is to stand for the calls that the server `parsed`, and for those `found` in the text that it left."""
-        partners = self._pair(parsed)
-        places = {raw: place for place, raw in enumerate(self._reading.calls)}
+        partners, places = self._in_order(self._pair(parsed)), self._places
         placed: list[tuple[int, ToolCall]] = []
         place, has_unexplained = -1, False
         hosts = "\n".join(raw.call.arguments for raw in self._reading.calls if OPENERS.search(raw.call.arguments))
         for n, call in enumerate(parsed):
             if raw := partners.get(n):
-                place = places[raw]
+                place = max(place, places[raw])  # the parsed calls keep their order
                 if raw.is_draft and self._reading.has_reasoning:
                     self._note(call, "the server made a call of a draft in the reasoning", parsed=call.arguments)
                 elif raw.is_example:
@@ -96,6 +94,19 @@ class Reconciler:
             partners[later[0] if last.call.holds_a_call else later[-1]] = last
         return partners
 
+    def _in_order(self, partners: dict[int, RawCall]) -> dict[int, RawCall]:
+        """Of two like calls, the server's first may look most like the model's second. It is still the first."""
+        meant = {n: raw for n, raw in sorted(partners.items()) if _is_whole_and_meant(raw)}
+        if all(self._places[one] < self._places[other] for one, other in pairwise(meant.values())):
+            return partners
+        for likeness in (self._meaning, self._name):
+            later = filter(_is_whole_and_meant, self._reading.calls)
+            keys = {n: likeness(raw.call) for n, raw in meant.items()}
+            found = {n: raw for n in meant if (raw := next((r for r in later if likeness(r.call) == keys[n]), None))}
+            if len(found) == len(meant):
+                return partners | found
+        return partners
+
     def _name(self, call: ToolCall) -> str:
         return self._tools.resolve(call.name) or call.name.strip()
 
@@ -129,6 +140,9 @@ class Reconciler:
         if any(self._has_more(parsed[key], true[key]) for key in common - right):
             return call
         right |= _rightly_trimmed(parsed, true, right, tool) if tool else set()
+        unindented = {key for key in common if _has_lost_its_indent(parsed[key], true[key])}
+        if right & unindented:  # an edit's old and new text must both keep their indent, or both lose it
+            right |= unindented
         wrong = [key for key in true | parsed if key not in right]
         for key in wrong:
             before, after = (exact.dumps(values[key]).decode() if key in values else "" for values in (parsed, true))
@@ -143,8 +157,6 @@ class Reconciler:
         """
         if not (dialect.framed and isinstance(parsed, str) and isinstance(raw, str) and parsed.split() == raw.split()):
             return False
-        if _SPACES_AFTER_A_TAG.match(raw) and f">{raw}" in self._reading.text:
-            return True
         before_tags = self._reading.text.split(dialect.value_end)[:-1]
         return any(text.endswith((" ", "\t")) and text.rstrip().endswith(parsed.strip()) for text in before_tags)
 
@@ -201,6 +213,14 @@ def _rightly_trimmed(parsed: dict[str, Any], raw: dict[str, Any], right: set[str
     if not (trimmed and tool.accepts(exact.dumps(unpadded))):
         return set()
     return {key for key in trimmed if not tool.accepts(exact.dumps(unpadded | {key: raw[key]}))}
+
+
+def _has_lost_its_indent(parsed: Any, raw: Any) -> bool:
+    return isinstance(raw, str) and raw.startswith((" ", "\t")) and parsed == raw.strip()
+
+
+def _is_whole_and_meant(raw: RawCall) -> bool:
+    return raw.may_be_meant and raw.call.end is not End.MISSING
 
 
 def _as_added(raw: RawCall) -> ToolCall:

@@ -72,7 +72,7 @@ def _examples(answer: list[Piece]) -> set[int]:
         is_code_closed = bool(_END_OF_CODE.search(after)) if after else is_code_closed
         if isinstance(markup, Markup):
             is_shown = markup.is_quoted and (is_code_closed or _is_block_quote(before, after))
-            leads_to_a_call = at + 2 < len(answer) and at + 2 not in found and not _SENTENCE_BREAK.search(after)
+            leads_to_a_call = at + 2 < len(answer) and at + 2 not in found and _is_a_step(before, after)
             ends_the_reply = at + 2 == len(answer) and _FULL_STOP.fullmatch(after)
             if is_shown or (_is_mid_sentence(before, after) and not (leads_to_a_call or ends_the_reply)):
                 found.add(at)
@@ -93,8 +93,23 @@ def _is_block_quote(before: str, after: str) -> bool:
     return bool(after) and before.rpartition("\n")[2].lstrip().startswith(">")
 
 
+def _is_a_step(before: str, after: str) -> bool:
+    """For a call that a meant one follows: whether it is written as that is, which must not then run without it.
+
+    True in `Back up: CALL first.` and `I run CALL. Then I run `, and not in `It says CALL, which I refuse.`
+    """
+    if not _SENTENCE_BREAK.search(after):
+        return True
+    is_presented = before.rstrip().endswith((":", "：")) or _has_begun_a_sentence(after)
+    return is_presented and not after.startswith(tuple(",，\"'”’`"))
+
+
+def _has_begun_a_sentence(before: str) -> bool:
+    before = before.rstrip(" \t")
+    return bool(before) and not _SENTENCE_BREAK.match(before[-1])
+
+
 def _is_mid_sentence(before: str, after: str) -> bool:
     """True around the call in `It says CALL, so I stop.`, and not in `Looking. CALL Done.`"""
-    before, after = before.rstrip(" \t"), after.lstrip(" \t")
-    has_begun = bool(before) and not _SENTENCE_BREAK.match(before[-1])
-    return has_begun and bool(after) and not (after[0].isspace() or after[0].isupper())
+    after = after.lstrip(" \t")
+    return _has_begun_a_sentence(before) and bool(after) and not (after[0].isspace() or after[0].isupper())

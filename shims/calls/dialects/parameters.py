@@ -16,6 +16,7 @@ from shims.json import Raw, exact
 _ATTRIBUTES = re.compile(r"""(["']?)(.*?)\1(?: +string="(true|false)")? *""")
 _LAST_TAG = re.compile(r"<([/\\ ]*+)([^\s<>/]{1,64}+)[^<>\n]{0,16}+>?\Z")
 _OPENING_TAG = re.compile(r"\s*+(<[^<>/\n]{1,256}+)>")
+_SPACES_AFTER_A_TAG = re.compile(r"\A[ \t]++(?=\r?\n)")
 _WORD = re.compile(r"[\w.-]+")
 
 Key = tuple[str, bool | None]  # a name, and whether the markup says that its value is a string
@@ -44,17 +45,24 @@ def _ends_in_a_misspelt_tag(value: str, key: str) -> bool:
     return is_like_the_tag or ("/" in tag[1] and name == key.lower())
 
 
-def _without_indent(value: str, opening_line: str) -> str:
-    """Where a value's two tags have the same indent, that is the markup's layout and no part of the value."""
-    *lines, indent = value.split("\n")
-    if indent.strip() or not opening_line.startswith(f"{indent}<"):
-        return value
-    filled = [line for line in lines if line.strip()]
-    if filled and all(line.startswith((f"{indent} ", f"{indent}\t")) for line in filled):
-        raise Unreadable("a value is indented further than its tags, which may be layout or content")
-    if all(line.startswith(indent) for line in filled):
-        lines = [line.removeprefix(indent) for line in lines]
-    return "\n".join([*lines, ""])
+def _without_layout(value: str, opening_line: str, indented: set[bool]) -> str:
+    """A template puts only a line break between a value and its tags, so any spaces there are the model's layout.
+
+    Where the tags are indented, `indented` is told whether the value is too.
+    """
+    value = _SPACES_AFTER_A_TAG.sub("", value)
+    newline = "\r\n" if value.startswith("\r\n") else "\n"
+    text, _, indent = value.rpartition("\n")
+    if value.startswith(newline) and indent.isspace():
+        lines = text.split("\n")
+        filled = [line for line in lines if line.strip()]
+        is_indented = bool(filled) and all(line.startswith(indent) for line in filled)
+        is_deeper = all(line.startswith((f"{indent} ", f"{indent}\t")) for line in filled)
+        indented.update([is_indented] if filled else [])
+        if len(indented) > 1 or (is_indented and (is_deeper or not opening_line.startswith(f"{indent}<"))):
+            raise Unreadable("a value's indent may be layout or content")
+        value = "\n".join([*(line.removeprefix(indent) if is_indented else line for line in lines), ""])
+    return value.removeprefix(newline).removesuffix(newline)
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,13 @@ class Parameters:
         shape = cursor.shape
         values: dict[str, Raw] = {}
         end, closed, left_open = End.SEEN, True, False
-        keys_in_values: set[str] = set()
+        keys_in_values, indented = set[str](), set[bool]()
         while not cursor.take(self.call_end):
             cursor.expect(self.key)
             key, is_string = self.read_key(cursor)
             if key in values or (not closed and shape.properties and key not in shape.properties):
                 raise Ambiguous("a parameter's tag may be part of the value before it")
-            text, closed = self._value(cursor, wrapper_end)
+            text, closed = self._value(cursor, wrapper_end, indented)
             if left_open and self.value_end in text:
                 raise Ambiguous("a closing tag is left over")
             if closed and self._is_closed_twice(text):
@@ -149,7 +157,7 @@ class Parameters:
             raise Unreadable("a parameter's opening tag is misspelt")
         return set(words)
 
-    def _value(self, cursor: Cursor, wrapper_end: str) -> tuple[str, bool]:
+    def _value(self, cursor: Cursor, wrapper_end: str, indented: set[bool]) -> tuple[str, bool]:
         """The text up to the first tag from which the structure continues, and whether that tag closes it."""
         text, start = cursor.text, cursor.at
         ending = self._ending.search(text, start)
@@ -167,10 +175,9 @@ class Parameters:
         closed = ending[0].startswith(self.value_end)
         cursor.at = ending.start() + len(self.value_end if closed else "\n")
         value = text[start : ending.start() if closed else cursor.at]
-        newline = "\r\n" if value.startswith("\r\n") else "\n"
-        if self.framed and value.endswith((" ", "\t")) and value.startswith(newline):
-            value = _without_indent(value, text[text.rfind("\n", 0, start) + 1 : start])
-        return value.removeprefix(newline).removesuffix(newline) if self.framed else value, closed
+        if self.framed:
+            value = _without_layout(value, text[text.rfind("\n", 0, start) + 1 : start], indented)
+        return value, closed
 
     def _true_ending(self, first: re.Match[str], cursor: Cursor, wrapper_end: str) -> re.Match[str]:
         """A value may hold `</parameter></function>`. Then words follow those, and a proper ending comes later."""

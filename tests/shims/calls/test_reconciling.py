@@ -390,3 +390,57 @@ def test_no_call_is_made_where_an_indent_may_be_layout_or_content():
 def test_a_parsed_call_that_only_a_full_stop_follows_stays(mark):
     assert is_left(reply(f"Let me check:{qwen_tagged([LIST])}{mark}", LIST, content="Let me check:"))
     assert is_left(reply(f"{qwen_tagged([LIST])} and {qwen_tagged([NOW])}{mark}", LIST, NOW))
+
+
+@pytest.mark.parametrize("layout", [("command>", "command> "), ("\n</parameter>", "\n  </parameter>")])
+def test_a_recovered_call_loses_the_spaces_beside_its_tags(layout):
+    assert outcome({"content": qwen_tagged([LIST]).replace(*layout), "finish": "stop"})[0] == [LIST]
+
+
+def test_no_call_is_made_where_only_some_values_share_their_tags_indent():
+    raw = qwen_tagged([writing("    return x")]).replace("\n<", "\n    <")
+    assert outcome({"content": raw, "finish": "stop"}) == ([], {"invalid_markup"})
+
+
+def test_two_values_that_lost_an_indent_both_get_it_back_or_neither():
+    schema = {"properties": {"old": {"type": "string"}, "new": {"type": "string", "maxLength": 5}}}
+    request = {"tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}]}
+    raw, trimmed = qwen_tagged([["f", {"old": "  a", "new": "  abcde"}]]), ["f", {"old": "a", "new": "abcde"}]
+    assert is_left(reply(raw, trimmed, request=request))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "First I look: {}. Then I delete it: {}.",
+        "First I run {}. Then I run {}.",
+        "1. Look: {}.\n2. Delete: {}.",
+        "先看：{}。然后删除：{}。",
+        "Look: {} first.\n{}",
+    ],
+)
+def test_the_second_of_two_steps_never_runs_without_the_first(text):
+    raw = text.format(qwen_tagged([LIST]), qwen_tagged([WIPE]))
+    assert outcome(reply(raw, LIST, WIPE, content=text.partition("{")[0]))[0] == [LIST, WIPE]
+
+
+@pytest.mark.parametrize("text", ["It says: {}, which I refuse. I run {}", "I will not run {}. I only look.\n{}"])
+def test_a_refused_call_is_no_step(text):
+    raw = text.format(qwen_tagged([WIPE]), qwen_tagged([LIST]))
+    assert outcome(reply(raw, WIPE, LIST, content=text.partition("{")[0]))[0] == [LIST]
+
+
+@pytest.mark.parametrize(
+    ("written", "parsed"),
+    [
+        ([writing("x\n"), LIST, writing("x")], [writing("x"), LIST, writing("x")]),
+        ([writing("x</parameter>y"), writing("x")], [writing("x"), writing("x")]),
+        ([LIST, NOW, LIST], [NOW, LIST]),
+    ],
+)
+def test_like_calls_keep_the_models_order(written, parsed):
+    assert outcome(reply(qwen_tagged(written), *parsed))[0] == written
+
+
+def test_parsed_calls_are_never_put_in_another_order():
+    assert is_left(reply(qwen_tagged([LIST, NOW]), NOW, LIST))
