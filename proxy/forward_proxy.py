@@ -23,10 +23,10 @@ from proxy.settings import Settings, conflicts
 from proxy.sidecar import Sidecar
 from proxy.tool_hop.tool import Tool
 from proxy.transport import links, tunnel
-from proxy.transport.connections import OWN_VIA
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.inbound import Inbound
 from proxy.transport.listener import Handover
+from proxy.transport.loans import OWN_VIA
 from proxy.transport.outbound import Client
 from shims.contracts.routes import has_dot_segment
 
@@ -34,7 +34,12 @@ _Place = tuple[str, int | None]  # a host and a port
 
 _PART_OF_A_METHOD = re.compile(rb"[A-Z-]{0,20}")
 _HTTP_1 = re.compile(rb"(?!PRI )[A-Z-]+ ")  # PRI opens HTTP/2, which gRPC may speak on a tool's port
-_STATUSES = {Problem.OVERLOADED: 503, Problem.SHUTTING_DOWN: 503, Problem.SLOW_UPLOAD: 408}
+_STATUSES = {
+    Problem.OVERLOADED: 503,
+    Problem.SHUTTING_DOWN: 503,
+    Problem.SLOW_UPLOAD: 408,
+    Problem.REQUEST_ENCODING: 400,
+}
 
 
 def next_proxy(settings: Settings, url: URL) -> URL | None:
@@ -97,18 +102,20 @@ class ForwardProxy:
 
     async def _relay(self, inbound: Inbound, url: URL) -> None:
         with self._in_flight(TUNNEL if inbound.wants_websocket else RELAYED), inbound:
-            body = inbound.take() if inbound.has_arrived else await inbound.stream(None)
+            body = inbound.take() if inbound.has_arrived else inbound.to_relay(None)
             forwarded = inbound.headers_to_forward()
             with await self._client.request(inbound.method, url, forwarded, body) as answer:
                 await inbound.relay(answer, is_patient=True)
+            await answer.until_sent()
 
     async def _connect(self, inbound: Inbound, url: URL, passed: tuple[str, ...]) -> Handover | None:
         tools, caller = self._tools.get(_place(url), []), None
-        with self._in_flight(TUNNEL), inbound:
-            if any(base.scheme == "http" for base, _ in tools):
+        if any(base.scheme == "http" for base, _ in tools):
+            with inbound:  # until its first bytes it is an idle connection, which no drain waits for
                 caller = await tunnel.read_start(await inbound.accept_tunnel(), _shows_its_protocol)
-                if _HTTP_1.match(caller.received):
-                    return Handover(caller, functools.partial(self.handle, tunnelled_to=url))
+            if _HTTP_1.match(caller.received):
+                return Handover(caller, functools.partial(self.handle, tunnelled_to=url))
+        with self._in_flight(TUNNEL), inbound:
             self._log_bypass([tool for base, tool in tools if base.scheme == "https"])
             # CONNECT does not say what will be spoken, and so which of the sidecar's own proxy variables is meant.
             guessed = url if caller or url.port == 80 else url.with_scheme("https").with_port(url.port)

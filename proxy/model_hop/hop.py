@@ -80,7 +80,7 @@ class ModelHop:
     async def _serve_unjudged(self, inbound: Inbound) -> None:
         try:
             with inbound:
-                await self._server.pass_through(inbound, await inbound.stream())
+                await self._server.pass_through(inbound, inbound.to_relay())
         except TransportError as error:
             fault = failures.of_transport(error)
             await _fail(inbound, _CHAT, fault, [fault])

@@ -26,7 +26,7 @@ async def carry(judging: Judging, prompt: Prompt, server: ModelServer) -> None:
         raise
     except Exception as error:
         judging.count(judging.fault_of(error))
-        await server.pass_through(inbound, _Resumed(came, await inbound.stream()))
+        await server.pass_through(inbound, _Resumed(came, inbound.stream()))
         return
     del came
     with await prompt.send(Ask(), keep=False) as answer:

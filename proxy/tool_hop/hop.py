@@ -59,6 +59,8 @@ class ToolHop:
                 raise
             except Exception as error:
                 await flow.fail(flow.failure_of(error))
+            if flow.output and flow.output.answer:
+                await flow.output.answer.until_sent()
         return None
 
     async def _call(self, flow: Flow) -> None:

@@ -82,6 +82,7 @@ class Output(Struct):
     compressed: bytes | None = None  # as it came, if `body` had to be inflated
     start_of_file: bytes | None = None  # for a part of a text file, or its HEAD
 
+    answer: Answer | None = None  # a service's, read or not
     url: URL | None = None  # that a service was asked
     phrase: str | None = None  # after its status
     replica: Mapping[str, str] = field(default_factory=dict)  # who answered, for a log line

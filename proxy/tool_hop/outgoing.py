@@ -101,7 +101,7 @@ async def _take_body(flow: Flow, needs: Needs) -> Stream | None:
         return None
     is_multipart = media_type_of(content_type) == request_bodies.MULTIPART
     if holds_fields and is_multipart and _is_migrated_as_it_comes(flow, needs):
-        return await inbound.stream()
+        return inbound.stream()
     if holds_fields is None:
         await _read_if_it_holds_fields(flow, needs)
     elif holds_fields:
@@ -130,7 +130,7 @@ def _is_migrated_as_it_comes(flow: Flow, needs: Needs) -> bool:
 async def _read_if_it_holds_fields(flow: Flow, needs: Needs) -> None:
     """Clients send fields with no media type, or as plain text or bytes. So do uploads, which must not be held."""
     assert flow.inbound
-    stream, body = await flow.inbound.stream(), Body(flow.request_hold)
+    stream, body = flow.inbound.stream(), Body(flow.request_hold)
     start = b""
     while stream and len(start) < 1024 and not start.strip() and (piece := await stream.read_some()):
         start += piece
@@ -146,11 +146,13 @@ async def _read_if_it_holds_fields(flow: Flow, needs: Needs) -> None:
 async def _hold_if_needed_again(flow: Flow, needs: Needs, body: Body, start: bytes = b"") -> None:
     """Nothing is asked of the body, so where there is no room it is streamed after all, and sent once."""
     assert flow.inbound
-    request, budget, stream = flow.request, flow.request_hold.budget, await flow.inbound.stream(None)
-    assert stream
+    request, budget = flow.request, flow.request_hold.budget
     is_observed = flow.tool.settings.mode == "observe" and flow.terms.router.needs(flow.lineage, flow.reader).body
     is_worth_holding = (flow.tool.settings.idempotent or is_observed) and 0 < request.length <= HELD_BYTES
-    if not (is_worth_holding or (needs.may_be_refused and request.length <= budget.max_body)):
+    is_held = is_worth_holding or (needs.may_be_refused and request.length <= budget.max_body)
+    stream = flow.inbound.stream(None) if is_held or start else flow.inbound.to_relay(None)
+    assert stream
+    if not is_held:
         request.body = Resumed(start, stream) if start else stream
         return
     try:

@@ -12,6 +12,7 @@ from proxy.tool_hop.messages import CallError, Output, Request
 from proxy.tool_hop.outgoing import Outgoing
 from proxy.tool_hop.service import Service
 from proxy.transport import headers
+from proxy.transport.bodies import Offer, Stream
 from proxy.transport.errors import Problem, TransportError
 from proxy.transport.outbound import PinnedConnection
 from shims.contracts import fleet
@@ -68,7 +69,7 @@ async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False
         if not (output.is_refusal or is_misread):
             flow.tool.preference.note_answer(ranks, output.status)
             return output
-        if flow.lineage and not isinstance(request.body, bytes | None):  # it has gone, and cannot be sent again
+        if flow.lineage and _has_gone(request.body):
             flow.tool.preference.note_only_try(ranks, flow.lineage, flow.reader.rank)
             return await incoming.as_last_answer(flow, output)
         if output.unread is None and (output.is_refusal or output.failure) and _says_more(output, refusal):
@@ -83,6 +84,11 @@ async def _accepted(flow: Flow, call: Outgoing, *, is_a_later_page: bool = False
     if sending.has_lost_forms:
         flow.note(Fault(ToolReason.BAD_REQUEST, "it was refused, and in another version's form it would lose a value"))
     return await incoming.as_last_answer(flow, refusal)
+
+
+def _has_gone(body: bytes | Stream | None) -> bool:
+    """A stream cannot be sent again, unless it was refused while its caller still waited for `100 Continue`."""
+    return not (isinstance(body, bytes | None) or (isinstance(body, Offer) and body.is_open()))
 
 
 def _says_more(refusal: Output, earlier: Output | None) -> bool:

@@ -69,7 +69,7 @@ class Service:
         if request.ends_in_question_mark and not url.raw_query_string:
             asked = url.with_path(f"{url.raw_path}?", encoded=True)
         answer = await (sender or self.client).request(request.method, asked, given, request.body, self.tls)
-        output = Output(b"", answer.status, answer.headers, unread=answer, url=url, phrase=answer.reason)
+        output = Output(b"", answer.status, answer.headers, unread=answer, answer=answer, url=url, phrase=answer.reason)
         output.secrets, output.replica = self.secrets, self.replica_of(answer)
         if answer.status >= 400:
             output.failure = f"the tool answered HTTP {answer.status}"

@@ -5,6 +5,8 @@ listener      accepting connections; `callers` has one of them
 inbound       one caller's request, and the answer to it
 outbound      the client that calls tools and the model server, and their answers
 connections   that client's connections, direct or through a forward proxy; `protocol` is one of them
+loans         one request and its answer, on such a connection
+stalls        ending a connection whose other side has stopped reading
 tunnel        bytes both ways between two connections, for a WebSocket or a CONNECT
 headers       which headers pass
 links         where a redirect, a link or a cookie leads

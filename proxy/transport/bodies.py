@@ -3,7 +3,8 @@
 import asyncio
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
 from aiohttp import ClientError, StreamReader, web
@@ -149,6 +150,18 @@ class Resumed:
 
     async def read_some(self) -> bytes | memoryview:
         return await self._start.read_some() or await self._rest.read_some()
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A stream whose sender has said `Expect: 100-continue`, so that its receiver decides whether it is to come."""
+
+    stream: Stream
+    accept: Callable[[], None]
+    is_open: Callable[[], bool]  # it is not accepted, and none of it has come
+
+    async def read_some(self) -> bytes | memoryview:
+        return await self.stream.read_some()
 
 
 class Inflater:

@@ -17,15 +17,22 @@ from aiohttp.http_parser import HttpRequestParserPy
 from aiohttp.web_protocol import _ErrInfo
 
 from proxy.transport.bodies import READ_AHEAD_BYTES
-from proxy.transport.connections import MAX_HEADER_BYTES
+from proxy.transport.loans import MAX_HEADER_BYTES
 
 IDLE_SECONDS = 3630  # longer than any balancer's own
-UNREAD_BODY_SECONDS = 10
+UNREAD_BODY_SECONDS = 10  # for each piece of a body that has been answered early
 
-_METHOD = re.compile(rb"[A-Z][A-Z_-]*+ ")
+_METHOD = re.compile(rb"[A-Z][A-Z_-]*+(?: |\Z)")
 
 # Answers a request, and says whether the connection may take another.
 Serve = Callable[["Caller", RawRequestMessage, StreamReader, StreamWriter], Awaitable[bool]]
+
+
+class _ParserInPython(HttpRequestParserPy):
+    def parse_message(self, lines: list[bytes]) -> RawRequestMessage:
+        if not _METHOD.match(lines[0]):  # it would make `delete` a `DELETE`
+            raise BadHttpMethod
+        return super().parse_message(lines)
 
 
 class Callers(web.Server):
@@ -50,6 +57,7 @@ class Caller(web.RequestHandler):
         self.address = ""
         self._serve = serve
         self._body: StreamReader = EMPTY_PAYLOAD  # of the request that is being served
+        self._first_line = b""  # what has come of the next request, until that line is whole
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         if address := transport.get_extra_info("peername"):
@@ -61,13 +69,25 @@ class Caller(web.RequestHandler):
 
         aiohttp's parser in C refuses both, so such a connection goes on with its parser in Python.
         """
-        is_between_requests = not self._messages and self._body.is_eof()
+        is_between_requests = not (self._messages or self._upgraded) and self._body.is_eof()
         super().data_received(data)
-        head = self._messages[0][0] if is_between_requests and self._messages else None
-        if type(head) is _ErrInfo and isinstance(head.exc, BadHttpMethod | InvalidURLError) and _METHOD.match(data):
+        if not self._messages:
+            if is_between_requests and b"\n" not in self._first_line:
+                self._first_line += data
+            return
+        start, self._first_line, last = self._first_line, b"", self._messages[-1][0]
+        if type(last) is not _ErrInfo:
+            return
+        if is_between_requests and b"\n" not in start and self._may_be_unusual(last, start + data):
             self._messages.clear()
             self._parser = self._parser_in_python()
-            super().data_received(data)
+            self.data_received(start + data)
+        elif not (body := self._messages[-2][1] if len(self._messages) > 1 else self._body).is_eof():
+            body.set_exception(web_protocol.RequestPayloadError())  # aiohttp would leave its reader waiting
+
+    def _may_be_unusual(self, refusal: _ErrInfo, start: bytes) -> bool:
+        is_of_the_first_line = isinstance(refusal.exc, BadHttpMethod | InvalidURLError)
+        return is_of_the_first_line and not isinstance(self._parser, _ParserInPython) and bool(_METHOD.match(start))
 
     async def start(self) -> None:
         """aiohttp runs this as the connection's task."""
@@ -78,7 +98,8 @@ class Caller(web.RequestHandler):
         except ConnectionError:
             pass
         finally:
-            self._body.set_exception(ConnectionResetError())  # for a task that is still passing it on
+            if not self._body.is_eof():  # a task may still be passing it on
+                self._body.set_exception(ConnectionResetError())
             self.force_close()
 
     async def _serve_next(self) -> bool:
@@ -121,9 +142,10 @@ class Caller(web.RequestHandler):
     async def _skip_body(self) -> bool:
         """Whether it ended in time. To close with bytes unread would reset the connection, and lose the answer."""
         await asyncio.sleep(0)  # a task that was passing it on has just been cancelled
+        until = self._loop.time() + self._keepalive_timeout
         with contextlib.suppress(TimeoutError, web_protocol.RequestPayloadError):
-            async with asyncio.timeout(min(UNREAD_BODY_SECONDS, self._keepalive_timeout)):
-                while not (self._force_close or self._body.is_eof()):
+            while self.transport and not (self.transport.is_closing() or self._body.is_eof()):
+                async with asyncio.timeout_at(min(until, self._loop.time() + UNREAD_BODY_SECONDS)):
                     await self._body.readany()
         return self._body.is_eof()
 
@@ -134,8 +156,8 @@ class Caller(web.RequestHandler):
         await self.finish_response(request, self.handle_error(request, status, error, text), None)
         return False
 
-    def _parser_in_python(self) -> HttpRequestParserPy:
-        return HttpRequestParserPy(
+    def _parser_in_python(self) -> _ParserInPython:
+        return _ParserInPython(
             self,
             self._loop,
             self._read_bufsize,

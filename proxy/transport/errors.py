@@ -6,7 +6,7 @@ from enum import Enum, auto
 class Problem(Enum):
     # With the caller's request
     REQUEST_TOO_LARGE = auto()
-    REQUEST_ENCODING = auto()  # it cannot be inflated
+    REQUEST_ENCODING = auto()  # it cannot be inflated, or its chunks are broken
     SLOW_UPLOAD = auto()
 
     # With the upstream

@@ -4,10 +4,8 @@ import asyncio
 import contextlib
 import random
 import re
-import socket
 from collections.abc import Callable, Iterator, Sequence
 from http import HTTPStatus
-from typing import cast
 
 from aiohttp import EMPTY_PAYLOAD, HttpVersion11, StreamReader, hdrs
 from aiohttp.helpers import rfc822_formatted_time
@@ -16,8 +14,8 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from proxy import own_json
-from proxy.transport import tunnel
-from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Parcel, Stream, all_in, check_size
+from proxy.transport import stalls, tunnel
+from proxy.transport.bodies import SLICE_BYTES, Body, Incoming, Offer, Parcel, Stream, all_in, check_size
 from proxy.transport.budget import SMALL_BYTES, Budget, RequestHold
 from proxy.transport.callers import Caller
 from proxy.transport.errors import Problem, TransportError
@@ -44,6 +42,7 @@ class Inbound:
         "_caller",
         "_head",
         "_is_closing",
+        "_is_invited",
         "_keeps_alive",
         "_refusal",
         "_task",
@@ -80,7 +79,7 @@ class Inbound:
         self.write = self._writer.write  # a piece of the body, after `begin`; it waits for a slow caller
         self.has_begun = False  # then it is too late to answer with an error
         self.is_proxied = False  # it came to a forward proxy, with the upstream's own URL
-        self._keeps_alive = False
+        self._keeps_alive = self._is_invited = False
         self._is_closing, self._refusal = is_closing, refusal
         self._task: asyncio.Task[object] | None = None
 
@@ -141,13 +140,19 @@ class Inbound:
         if self._task:
             self._task.cancel()
 
-    async def stream(self, idle_seconds: float | None = UPLOAD_SECONDS) -> Stream | None:
-        """The request's body, to pass on unread. It takes none of the budget. `idle_seconds` is for each piece."""
-        if not self.has_body:
-            return None
-        await self._ask_for_body()
-        content = self._body
-        return _Upload(content) if idle_seconds is None else _PacedUpload(content, idle_seconds)
+    def stream(self, idle_seconds: float | None = UPLOAD_SECONDS) -> Stream | None:
+        """The request's body, piece by piece. It takes none of the budget. `idle_seconds` is for each piece."""
+        self._ask_for_body()
+        return self._upload(idle_seconds) if self.has_body else None
+
+    def to_relay(self, idle_seconds: float | None = UPLOAD_SECONDS) -> Stream | None:
+        """The same, to pass on unread. A caller that waits for `100 Continue` then gets the upstream's word."""
+        if self._waits_to_send():
+            return Offer(self._upload(idle_seconds), self._ask_for_body, self._waits_to_send)
+        return self.stream(idle_seconds)
+
+    def _upload(self, idle_seconds: float | None) -> "_Upload":
+        return _Upload(self._body) if idle_seconds is None else _PacedUpload(self._body, idle_seconds)
 
     def take(self) -> bytes | None:
         """A body that `has_arrived`, to pass on unread. It takes none of the budget."""
@@ -157,13 +162,12 @@ class Inbound:
         self, seconds: float | None = UPLOAD_SECONDS, into: Body | None = None, *, idle_seconds: float | None = None
     ) -> bytes:
         """The request's body, on `hold`. A caller that goes on after an error finds in `into` what had come."""
-        content = self._body
-        upload = _Upload(content) if idle_seconds is None else _PacedUpload(content, idle_seconds)
+        upload = self._upload(idle_seconds)
         if into is None:
             if self.has_arrived:
                 return await upload.read(self.hold)
             check_size(int(self.headers.get(hdrs.CONTENT_LENGTH, 0)), self.hold)
-        await self._ask_for_body()
+        self._ask_for_body()
         try:
             async with asyncio.timeout(seconds):
                 return await upload.read_into(into or Body(self.hold))
@@ -294,22 +298,25 @@ class Inbound:
     @contextlib.contextmanager
     def _without_stall_limit(self) -> Iterator[None]:
         """The listener has the kernel end a caller that stops reading, since it may be holding some of the budget."""
-        limit, transport = 0, self._caller.transport
+        transport = self._caller.transport
         connection = transport.get_extra_info("socket") if transport else None
-        with contextlib.suppress(AttributeError, OSError):
-            limit = cast(socket.socket, connection).getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT)
-            cast(socket.socket, connection).setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
+        stalls.limit(connection, is_lifted=True)
         try:
             yield
         finally:
-            if limit and connection and transport and not transport.is_closing():
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
+            if transport and not transport.is_closing():
+                stalls.limit(connection)
 
-    async def _ask_for_body(self) -> None:
-        is_waiting = self.headers.get("Expect", "").lower() == "100-continue" and not self._body.total_bytes
-        if is_waiting and self._head.version >= HttpVersion11:
-            await self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            self._writer.output_size = 0  # or aiohttp takes the answer as begun
+    def _waits_to_send(self) -> bool:
+        """Whether the caller holds its body back until it gets `100 Continue`."""
+        if self._is_invited or self._body.total_bytes or self._body.is_eof():
+            return False
+        return self.headers.get(hdrs.EXPECT, "").lower() == "100-continue" and self._head.version >= HttpVersion11
+
+    def _ask_for_body(self) -> None:
+        if self._waits_to_send() and not self.has_begun and self._caller.transport:
+            self._is_invited = True
+            self._caller.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def _prepare_head(self, status: int, given: Headers, reason: str | None) -> bool:
         """Frames the answer as RFC 9112 section 6 says, and returns whether it has a body.
@@ -317,7 +324,9 @@ class Inbound:
         The head goes out with the first piece of the body, or at `send_headers`.
         """
         headers, writer, version = given.copy(), self._writer, self._head.version
-        self.has_begun, self._keeps_alive = True, not (self._head.should_close or self._is_closing())
+        # Nobody can tell whether a body that was never asked for is still to come, or the next request.
+        self.has_begun = True
+        self._keeps_alive = not (self._head.should_close or self._is_closing() or self._waits_to_send())
         has_body = self.method != "HEAD" and status >= 200 and status not in (204, 304)
         if not has_body:
             writer.length = 0
@@ -344,7 +353,9 @@ class _Upload(Incoming):
     __slots__ = ()
 
     def _explained(self, error: Exception) -> Exception:
-        return error if isinstance(error, ConnectionError) else _slow_upload()
+        if isinstance(error, ConnectionError):
+            return error
+        return TransportError(Problem.REQUEST_ENCODING, "a chunk of the request's body is not valid HTTP")
 
 
 class _PacedUpload(_Upload):

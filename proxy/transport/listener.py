@@ -1,7 +1,6 @@
 """Accepts connections, and hands each request to a handler."""
 
 import asyncio
-import contextlib
 import functools
 import socket
 from collections.abc import Awaitable, Callable
@@ -11,13 +10,12 @@ from aiohttp import StreamReader
 from aiohttp.http import RawRequestMessage, StreamWriter
 
 from proxy.settings.values import Address
-from proxy.transport import descriptors, tunnel
+from proxy.transport import descriptors, stalls, tunnel
 from proxy.transport.budget import Budget
 from proxy.transport.callers import Caller, Callers
 from proxy.transport.inbound import Inbound
 
 BACKLOG = 4096
-STALLED_CLIENT_SECONDS = 120
 RESERVE_SECONDS = 0.25  # how long a connection may idle on one of the last descriptors
 
 _AT_ONCE = 256
@@ -145,7 +143,5 @@ def _bound(address: Address) -> socket.socket:
     family, *_, place = min(choices)  # IPv4, where a name such as localhost has both
     bound = socket.create_server(place, family=family, backlog=BACKLOG, dualstack_ipv6=is_dual)
     bound.setblocking(False)
-    # Connections inherit this, so the kernel ends one whose client has stopped reading. Only Linux has it.
-    with contextlib.suppress(AttributeError, OSError):
-        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_CLIENT_SECONDS * 1000)
+    stalls.limit(bound)
     return bound

@@ -16,9 +16,10 @@ from yarl import URL
 from proxy.transport import descriptors, tunnel
 from proxy.transport.bodies import AIOHTTP_ERRORS, Incoming, Parcel, Stream
 from proxy.transport.budget import SMALL_BYTES
-from proxy.transport.connections import MAX_HEADER_BYTES, Loan, Pool, ProxyFor
+from proxy.transport.connections import Pool, ProxyFor
 from proxy.transport.errors import Problem, TransportError, UnreadableAnswerError
 from proxy.transport.headers import Headers, end_to_end, reason_phrase, writable
+from proxy.transport.loans import MAX_HEADER_BYTES, Loan
 
 # A chunk that has not all come is held for so long, and up to so many bytes. Past that it goes on in parts.
 CHUNK_PAUSE_SECONDS = 0.25
@@ -86,6 +87,14 @@ class Answer(Incoming):
 
     def as_tunnel_end(self) -> tunnel.End:
         return self._loan.as_tunnel_end()
+
+    async def until_sent(self) -> None:
+        """After an answer that has ended before its request's body, waits until that has gone too.
+
+        It goes on if the waiter is cancelled: a caller may hang up once it has sent all, and has its answer.
+        """
+        if self._loan.rest:
+            await asyncio.shield(self._loan.rest)
 
     def close(self) -> None:
         """Unless the body has all come this closes the connection, which stops a generation."""

@@ -68,6 +68,13 @@ class UpstreamProtocol(ResponseHandler):
         """Whether it had been used before its latest request, and has brought no byte since."""
         return self.requests > 1 and not self.has_received
 
+    @property
+    def has_unsent_bytes(self) -> bool:
+        """Whether any are still to be given to the kernel, on a connection that is open."""
+        if self.transport is None or self.wire.is_closing():
+            return False
+        return bool(self.wire.get_write_buffer_size() or self.transport.get_write_buffer_size())
+
     def expect_answer(self) -> None:
         self.requests += 1
         self.has_received, self._awaits_head, self._head_so_far = False, True, b""

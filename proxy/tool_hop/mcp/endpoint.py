@@ -204,7 +204,7 @@ class McpEndpoint:
 async def _salvage(inbound: Inbound, body: Body, flow: McpFlow) -> None:
     """Reads a body that cannot be held to its end, for the id that its refusal must have."""
     head, tail = body.content[:END_BYTES], body.content[-END_BYTES:]
-    rest = await inbound.stream()
+    rest = inbound.stream()
     async with asyncio.timeout_at(flow.request.deadline):
         while rest and (piece := await rest.read_some()):
             tail = (tail + piece)[-END_BYTES:]

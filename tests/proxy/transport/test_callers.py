@@ -1,13 +1,12 @@
 """Several requests on one caller's connection."""
 
-import contextlib
-import http.client
-import socket
 import threading
+import time
 
 import pytest
 
 from tests.harness import Sidecar, Upstream, eventually
+from tests.proxy.transport.wire import Wire
 
 
 @pytest.fixture(scope="module")
@@ -29,29 +28,10 @@ def tool(running):
     return upstream
 
 
-class Wire:
-    def __init__(self, connection, incoming):
-        self.send, self.incoming, self.close = (
-            connection.sendall,
-            incoming,
-            lambda: connection.shutdown(socket.SHUT_RDWR),
-        )
-
-    def answer(self):
-        status = int(self.incoming.readline().split()[1])
-        return status, self.incoming.read(int(http.client.parse_headers(self.incoming)["Content-Length"])).decode()
-
-    def is_closed(self):
-        with contextlib.suppress(ConnectionResetError):
-            return self.incoming.read() == b""
-        return True
-
-
 @pytest.fixture
 def wire(running):
-    host, _, port = running[0].address.rpartition(":")
-    with socket.create_connection((host, int(port)), timeout=30) as connection, connection.makefile("rb") as incoming:
-        yield Wire(connection, incoming)
+    with Wire(running[0].address) as connection:
+        yield connection
 
 
 def request(line, body="", more="", length=None):
@@ -68,11 +48,14 @@ def test_an_unregistered_method_or_a_raw_target_passes_at_any_time(tool, wire, b
         assert wire.answer() == (200, f"{line} text")
 
 
-def test_an_unusual_request_may_come_in_pieces(tool, wire):
-    whole = request("LIST /secrets", "text")
-    wire.send(whole[:12])
-    threading.Timer(0.1, wire.send, [whole[12:]]).start()
-    assert wire.answer() == (200, "LIST /secrets text")
+@pytest.mark.parametrize("line", ["LIST /secrets", "GET /find?q=é"])
+@pytest.mark.parametrize("cuts", [[1], [2], [3], [4], [1, 2], [12], [1, 15], [40]])
+def test_an_unusual_request_may_come_in_pieces(tool, wire, line, cuts):
+    whole = request(line, "text")
+    for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+        wire.send(whole[start:end])
+        time.sleep(0.02)
+    assert wire.answer() == (200, f"{line} text")
 
 
 def test_a_body_is_never_taken_for_an_unusual_request(tool, wire):
@@ -113,8 +96,9 @@ def test_the_connection_goes_on_after_an_early_answer_to_an_upload(tool, wire):
 
 
 @pytest.mark.parametrize("line", ["get /2", "GET /a b", "LIST /a b"])
-def test_what_is_no_http_gets_400_and_ends_the_connection(tool, wire, line):
-    wire.send(request("GET /1"))
+@pytest.mark.parametrize("first", ["GET /1", "LIST /1"])
+def test_what_is_no_http_gets_400_and_ends_the_connection(tool, wire, first, line):
+    wire.send(request(first))
     assert wire.answer()[0] == 200
     wire.send(request(line))
     assert (wire.answer()[0], wire.is_closed(), len(tool.requests)) == (400, True, 1)
@@ -127,5 +111,5 @@ def test_hanging_up_cancels_a_later_call_on_the_connection(tool, wire):
     tool.script = lambda seen: (seen.wait_for_hang_up(), ended.set())
     wire.send(request("GET /2"))
     eventually(lambda: tool.requests[1:])
-    wire.close()
+    wire.hang_up()
     assert ended.wait(30)
