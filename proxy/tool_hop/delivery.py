@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from time import perf_counter
 
+from msgspec import structs
+
 from proxy.telemetry.outcome import Direction
 from proxy.tool_hop import hiding
 from proxy.tool_hop.aside import Aside
@@ -17,7 +19,7 @@ from proxy.transport.bodies import Parcel
 from proxy.transport.errors import TransportError
 from proxy.transport.headers import FAULTS, VERDICT
 from shims.faults import Fault, ToolReason, ToolResponseError
-from shims.http import bare
+from shims.http import bare, results
 from shims.http import links as versioned_links
 from shims.http.documents import Payload, Translation
 from shims.http.formats import FORMATS
@@ -83,6 +85,7 @@ async def _send_translated(flow: Flow, output: Output, done: Translation, aside:
 
 async def _send_without_its_body(flow: Flow, output: Output) -> None:
     """The reader's version answers this call with a status that has none."""
+    flow.note(*output.translation.faults if output.translation else ())
     has_one = bool(output.body.strip() or (output.unread and (output.length or "Content-Length" not in output.headers)))
     if has_one and not (output.translation and output.translation.body == b"{}"):  # the contract has taken all out
         flow.note(Fault(ToolReason.FIELD_DROPPED, f"HTTP {output.readers_status} has no body"))
@@ -143,8 +146,10 @@ def _describe_relayed(flow: Flow, output: Output) -> None:
     flow.describe(output.headers)
     contract = flow.terms.source.contract
     stated = output.headers.get(contract.version_header or "", "") if contract else ""
-    if contract and contract.find(stated) and not output.is_asked and output.status < 300:
-        _state_readers_version(flow, output)  # no change makes this answer differ from that version's
+    is_the_same_in_each_version = output.status < 300 and not (output.is_asked or flow.faults)
+    stands_for_a_get = output.status == 304 or (output.method == "HEAD" and output.status < 300)
+    if contract and contract.find(stated) and (is_the_same_in_each_version or stands_for_a_get):
+        _state_readers_version(flow, output)
 
 
 def _state_readers_version(flow: Flow, output: Output) -> None:
@@ -218,6 +223,8 @@ async def _translated(flow: Flow, output: Output, frames: list[bytes], head: Pay
         bare.translate_frames, frames, head, source, flow.reader, size=sum(map(len, frames)), is_quick=is_quick
     )
     flow.note_work(started)
+    if done.possible and not results.writers_of(output.as_payload(flow.terms, output.way), source):
+        head.way = structs.replace(head.way, writers=done.possible)  # for later values that do not show their version
     done.faults = tuple(each for each in done.faults if each not in flow.faults and len(flow.faults) < 20)
     _note_translation(flow, output, done)
     return done.frames

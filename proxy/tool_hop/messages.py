@@ -58,6 +58,8 @@ class Request(Struct):
         request = structs.replace(
             self, method=form.method, rest=form.path, query=form.query, headers=self.headers.copy()
         )
+        if self.method in ("GET", "HEAD") and form.method not in ("GET", "HEAD"):  # another method would get 412
+            request.headers.popall("If-None-Match", None)
         if form.headers is not None:
             for name in header_names:
                 request.headers.popall(name, None)

@@ -1,6 +1,7 @@
 """Gets a call's answer from a replica that takes the form it is sent, and every page of it."""
 
 import asyncio
+import contextlib
 import random
 from collections.abc import Collection
 
@@ -156,7 +157,26 @@ async def _received(
         output = await _sent(flow, request, connection)
     output.method, output.way = request.method, way
     await incoming.receive(flow, output, may_be_refused=connection is not None)
+    if output.is_refusal and request.method == "HEAD" and not await _is_head_refused(flow, request, output, connection):
+        output.is_refusal = False
+        await incoming.receive(flow, output, may_be_refused=False)
     return output
+
+
+async def _is_head_refused(flow: Flow, request: Request, head: Output, connection: PinnedConnection | None) -> bool:
+    """Where only a body tells a refusal from a missing record, the same call is made as a GET to see one."""
+    assert flow.lineage
+    refusals = [each for each in flow.lineage.contract.refusals if each.status == head.status]
+    if any(each.body is None for each in refusals):
+        return True
+    try:
+        with contextlib.closing(await _sent(flow, structs.replace(request, method="GET"), connection)) as output:
+            if output.status != head.status:  # another replica has answered
+                return True
+            await incoming.read_if_it_ends(flow, output)
+            return any(each.fits(output.status, output.body) for each in refusals)
+    finally:
+        flow.output = head
 
 
 async def _with_every_page(flow: Flow, output: Output, pages: Collector) -> Output:

@@ -18,6 +18,7 @@ _TICKS = {"unix_seconds": 1, "unix_millis": 1000}  # in a second
 TIMES = frozenset({*_TICKS, "rfc3339"})
 
 NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")  # RFC 8259 section 6
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)")
 _SPELLINGS = {"number": NUMBER, "boolean": re.compile("true|false")}
 # RFC 3339 section 5.6, as in 2023-11-14T22:13:20.25+08:00
 _DATE_AND_TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[0-9]{2}:[0-9]{2}"
@@ -95,10 +96,15 @@ def scaler(by: Decimal, *, divides: bool, untyped: bool) -> Compute:
         if text == b"null" or text.startswith(flaws.STANDS_FOR_NON_FINITE) or (untyped and _is_empty(text)):
             return text
         if untyped and text[0] in b'"':
-            return b'"%b"' % scaled(_untyped_text(text)).encode()
+            return b'"%b"' % scaled(_as_json_spells_it(_untyped_text(text))).encode()
         return scaled(text.decode()).encode()
 
     return scale
+
+
+def _as_json_spells_it(text: str) -> str:
+    """XML Schema and forms also write numbers as `+150`, `0150` and `.5`."""
+    return str(Decimal(text)) if _DECIMAL.fullmatch(text) else text
 
 
 def _writer(source: Kind, target: Kind) -> Callable[[str], bytes]:

@@ -50,14 +50,18 @@ def detect(
     ranks: Iterable[int] | None = None,
     writers: Collection[int] = (),
     likeliest: int | None = None,
+    declared: int | None = None,
 ) -> Reading:
     """For an answer that may be of any of `ranks`. It edits `fields`. Raises `ToolResponseError` and `JsonError`.
 
     `writers` decide where the answer cannot. Among versions that all give the same, the answer is said to be of one of
-    those, or else of the one nearest to `likeliest`, or to `reader`.
+    those, or else of the one nearest to `likeliest`, or to `reader`. The version that the settings have `declared`
+    also outranks evidence that may be chance.
     """
     rules = _GUESSING if rules is PLAIN else structs.replace(rules, spares_both_names=True)
     survey = Survey(chain, fields)
+    if declared is not None and not survey.possible([declared]) and survey.only_doubts(declared, chain):
+        return read_as(chain, fields, declared, reader, rules)
     left, retyped = _possible(chain, survey, fields, list(range(len(chain.parts)) if ranks is None else ranks), rules)
     candidates = _candidates(survey, left, retyped, reader)
     if len(candidates) == 1:

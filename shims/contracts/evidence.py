@@ -103,6 +103,16 @@ class Survey:
             if not _wraps(change) and evidence(reverse(change), fields) is Evidence.STRONG
         }
 
+    def only_doubts(self, rank: int, chain: Chain) -> bool:
+        """Whether all that rules a version out could also be that version's own data."""
+        away = (
+            change
+            for group in self.groups
+            for change in (*(up for at, up in group.up if at > rank), *(down for at, down in group.down if at <= rank))
+        )
+        against = [change for change in away if evidence(change, self._fields) > Evidence.NULL]
+        return bool(against) and all(_may_be_chance(change, self._fields, chain) for change in against)
+
     def steps_toward(self, reader: int) -> tuple[set[int], set[int]]:
         """The versions whose step toward `reader` would edit the payload, and those whose step may add a default."""
         editing, defaulting = set[int](), set[int]()
@@ -179,6 +189,16 @@ def reaches(change: Change, fields: Fields) -> bool:
 def _wraps(change: Change) -> bool:
     """Whether it puts a value inside something, which can be done to any value."""
     return isinstance(change, Rename | Enclosing | Listing) and change.wraps
+
+
+def _may_be_chance(change: Change, fields: Fields, chain: Chain) -> bool:
+    """A record may have a field that is named like the wrapper, and a stored one may keep an old value of a `map`.
+
+    The second matters only beside a change that leaves no trace, since otherwise mapping it does no harm.
+    """
+    if isinstance(change, Rename | Enclosing):
+        return change.wraps and all(len(each) > 1 for each in fields.objects(change.path))
+    return type(change) is MapValues and any(not is_visible(each) and reaches(each, fields) for each in chain.changes)
 
 
 def _of_rename(change: Rename, fields: Fields) -> Evidence:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct, field, structs
 
-from shims.contracts import engine
+from shims.contracts import both_names, engine
 from shims.contracts.chain import Chain, steps_between
 from shims.contracts.changes import Change, Fixed
 from shims.contracts.fields import Fields, merge
@@ -87,17 +87,17 @@ class Plan(Struct):
         """Each form on the way to `end`, with the changes that did something. All share one tree, which moves on."""
         fields, migration = self.call.copy(), Migration(self.rules)
         for start, rank in steps_between(self.reader, end):
-            made, changes = [], () if migration.failure else self._changes(start, rank)
-            for change in changes:
-                if engine.apply(change, fields, migration) or migration.failure:
+            made, changes = [], [] if migration.failure else self._changes(start, rank)
+            for change, is_made in both_names.apply_to_a_request(changes, fields, migration):
+                if is_made or migration.failure:
                     made.append(change)
                 if migration.failure:
                     break
             problem = migration.failure.message if migration.failure else ""
             yield Form(rank, fields, frozenset(migration.changed), problem), made
 
-    def _changes(self, start: int, end: int) -> tuple[Change, ...]:
-        changes = self.chain.step(start, end)
+    def _changes(self, start: int, end: int) -> both_names.Paired:
+        changes = both_names.between(self.chain, start, end)
         if self.extra is None or self.extra[0] != max(start, end):
             return changes
-        return (*changes, self.extra[1]) if start < end else (self.extra[1], *changes)
+        return [*changes, (self.extra[1], None)] if start < end else [(self.extra[1], None), *changes]

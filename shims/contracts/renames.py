@@ -20,6 +20,8 @@ def rename(change: Rename, fields: Fields, migration: Migration) -> bool:
     found = fields.lookup(base, source)
     if not found or (found[0] is None and found.count(None) == len(found)):
         return is_prepared
+    if migration.rules.is_patch and change.path[0] == INPUT != change.to[0] and NULL in found:
+        migration.lose(change, f"the PATCH clears {show(change.path)}, which only a body can say", is_expected=False)
     # Looking at the new place also opens the objects that the values go into.
     taken = [] if change.wraps or change.unwraps else fields.lookup(base, target)
     is_taken = taken.count(None) < len(taken)
@@ -126,12 +128,16 @@ class _Mover:
         keys = change.source[len(items) :]
         for anchor, value in zip(anchors, values, strict=True):
             others = self._fields.values(change.source, [anchor], untyped=self._untyped)
-            if others.count(value) < len(others) and not all(
+            objects = self._fields.objects(items, [anchor], untyped=self._untyped)
+            # In a request, an item without the field asks for the server's default, and not for its neighbours' value.
+            some_lack_it = self._migration.rules.is_request and len(others) < len(objects)
+            are_alike = others.count(value) == len(others) or all(
                 same(value, each, untyped=self._untyped) for each in others
-            ):
+            )
+            if some_lack_it or not are_alike:
                 self._migration.fail(ToolReason.CONFLICTING_FIELDS, f"{show(change.path)} differs between the items")
                 continue
-            for item in self._fields.objects(items, [anchor], untyped=self._untyped):
+            for item in objects:
                 _take(item, keys)
             self.put(anchor, change.target, value)
 

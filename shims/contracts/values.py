@@ -131,6 +131,9 @@ def index(change: Index, fields: Fields, migration: Migration) -> bool:
                 items.append({by: name, **item})
         return items
 
+    is_merged = migration.rules.is_patch and not untyped and Each.ITEM not in path
+    if is_merged and ("array" if change.indexes else "object") in types_of(fields.values(path)):
+        lose("cannot be given to the other version in a PATCH, which replaces a list but merges an object")
     fields.objects((*path, Each.ITEM if change.indexes else Each.MEMBER))
     return _replace_each(change, fields, indexed if change.indexes else listed)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from shims import sse
 from shims.contracts import engine
 from shims.contracts.changes import Presence, Status
 from shims.contracts.detection import Reading
@@ -36,7 +35,7 @@ NO_VERSION = "none"
 _HTML = "text/html"
 # PHP calls any answer HTML unless it is told otherwise, and APIs that once served JSONP call theirs a script.
 _MAY_BE_JSON = (_HTML, "application/javascript", "application/x-javascript", "text/javascript")
-_FILES = ("application/octet-stream", "binary/octet-stream")  # a download keeps its bytes, whatever it holds
+_FILES = ("application/octet-stream", "binary/octet-stream", "*/*")  # a download keeps its bytes, whatever it holds
 _OPENS_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:(\?xml\s)|[A-Za-z_][\w.:-]*[\s/>])")
 _HTML_TAG = re.compile(rb"<(?:html|svg)[\s>]", re.IGNORECASE)
 _SCRIPT_GUARD = re.compile(rb"\)\]\}',?\r?\n")  # Gerrit and Angular put it before JSON, and their clients cut it off
@@ -83,7 +82,8 @@ def may_be_text(content_type: str) -> bool:
 
 def is_a_file(head: Payload) -> bool:
     """Then only its start can tell `fault_if_unread` whether it has fields."""
-    return media_type_of(head.content_type) in _FILES
+    media_type = media_type_of(head.content_type)
+    return media_type in _FILES or (media_type.startswith("application/vnd.") and format_of(media_type) is None)
 
 
 def starts_like_fields(start: bytes, content_type: str) -> bool:
@@ -119,7 +119,7 @@ def framing_of(head: Payload, source: Source, reader: Reader) -> Framing | None:
     """How to cut an answer that may be a stream of values, and can be translated as it comes."""
     row = reading.declared_format(head.content_type, source)
     if head.failed or media_type_of(head.content_type) == EVENTS:
-        return None if head.failed else sse.Splitter()
+        return None if head.failed else streams.Events()
     if row and row.is_by_line:
         return streams.Lines()
     is_json = row in (JSON, TEXT, None) and _wanted(JSON, head, reader) is JSON
@@ -149,7 +149,7 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
     row = reading.declared_format(payload.content_type, source, payload.data)
     has_events = media_type_of(payload.content_type) == EVENTS
     if has_events or (row and row.is_by_line):
-        framing = sse.Splitter() if has_events else streams.Lines()
+        framing = streams.Events() if has_events else streams.Lines()
         return translate_frames(streams.frames_in(reading.as_utf8(payload, []).data, framing), payload, source, reader)
     if row is None or row is TEXT:
         row = _format_by_content(payload, is_undeclared=not payload.content_type) if source.format != "text" else None
@@ -168,25 +168,39 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
 
 
 def translate_frames(frames: list[bytes], head: Payload, source: Source, reader: Reader) -> Translation:
-    """Some frames of a stream. Each value is a `result` of its own."""
+    """Some frames of a stream. Each value is a `result` of its own, and the others decide a version that it hides."""
     with_value = streams.with_data if media_type_of(head.content_type) == EVENTS else streams.with_value
     is_lenient, row = may_be_anything(head, source), reading.declared_format(head.content_type, source)
     reader, done = replace(reader, accepts=frozenset(FORMATS)), list[Translation]()
 
+    source = replace(source, format=None if is_lenient else source.format and "json")
+    given, shown = set(results.writers_of(head, source)), set[int]()
+
     def translated(value: bytes) -> bytes:
-        one = structs.replace(
-            head, data=value, content_type=(TEXT if is_lenient else JSON).media_types[0], is_sound=False
-        )
-        done.append(translate(one, replace(source, format=None if is_lenient else source.format and "json"), reader))
+        nonlocal shown
+        way = structs.replace(head.way, writers=given & shown or given or shown)
+        content_type = (TEXT if is_lenient else JSON).media_types[0]
+        one = structs.replace(head, data=value, content_type=content_type, way=way, is_sound=False)
+        done.append(translate(one, source, reader))
+        shown = shown.intersection(possible := done[-1].possible or shown) or set(possible)
         return done[-1].body
 
-    written = tuple(with_value(frame, translated) for frame in frames)
+    def unless_ambiguous(frame: bytes) -> bytes | None:
+        try:
+            return with_value(frame, translated)
+        except ToolResponseError as error:
+            if error.fault.reason is not ToolReason.AMBIGUOUS_PAYLOAD:
+                raise
+        return None
+
+    tried = list(zip(frames, map(unless_ambiguous, frames), strict=True))
+    written = tuple(with_value(frame, translated) if first is None else first for frame, first in tried)
     body = b"".join(written)
     faults = tuple(dict.fromkeys(fault for each in done for fault in each.faults))
     read = [each for each in done if each.format]
     name = (row.name if row and row.is_by_line else JSON.name) if read else ""
     whole = structs.replace(read[0] if read else _as_it_came(head), source_format=name, format=name, faults=faults)
-    whole.frames = written
+    whole.frames, whole.possible = written, given & shown or shown or None
     whole.body, whole.content_type = head.data if body == b"".join(frames) and head.data else body, head.content_type
     if whole.body is not head.data and head.data:
         whole.content_type = _in_utf8(head.content_type)
@@ -268,7 +282,7 @@ def _behind(guard: bytes, payload: Payload, source: Source, reader: Reader) -> T
 def _is_mislabelled(head: Payload) -> bool:
     """Whether it has fields under a media type that is not read for them."""
     media_type, start = media_type_of(head.content_type), head.data[:1024]
-    if media_type in _FILES and start.strip() and streams.may_be_json(start):
+    if is_a_file(head) and start.strip() and streams.may_be_json(start):
         return True
     xml = _OPENS_XML.match(start) if media_type in (*_FILES, _HTML, TEXT.media_types[0]) else None
     return media_type == FORM or bool(xml and (xml[1] or media_type != _HTML) and not _HTML_TAG.search(start))

@@ -57,6 +57,9 @@ class Nesting:
     def names(self, key: str) -> bool:
         return key in self._heads
 
+    def looks_into(self, key: str) -> bool:
+        return any(path[0] == key and path[1:] for path in self._paths)
+
     def is_nested(self, name: str) -> bool:
         """Raises `ToolResponseError` for `user.name` under a path `user.name`, since servers differ on dots."""
         first, head = _first_part(name), name.partition("[")[0]

@@ -49,6 +49,11 @@ class Form:
 
     def written(self, value: Value) -> str:
         """Raises `ToolResponseError`."""
+        if any(text == "" for _, text in self._spellings):  # `ids=` is how this caller writes a list with no items
+            members = members_of(value).items()
+            value = {
+                name: "" if _is_empty_list(each) and (name, "") in self._spellings else each for name, each in members
+            }
         if self._is_nested:
             pairs = [pair for name, each in flattened(value) for pair in pairs_in({name: each})]
         else:
@@ -106,6 +111,10 @@ def pairs_in(value: Value) -> Iterator[tuple[str, str]]:
                 raise ToolResponseError(ToolReason.SCHEMA_VIOLATION, "a query, a form or a header cannot nest values")
             if item is not None:
                 yield name, item if isinstance(item, str) else exact.dumps(item).decode()
+
+
+def _is_empty_list(value: Value) -> bool:
+    return value in ([], Raw(b"[]"))
 
 
 def _encoded(name: str, value: str) -> str:

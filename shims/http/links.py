@@ -32,9 +32,10 @@ def moved(lineages: Lineages, writers: Collection[int], reader: int, target: str
     return target
 
 
-def relink_body(found: Reading, lineage: Lineage, reader: int, way: WayBack) -> None:
-    """For the fields that the contract names in `links`."""
-    move = functools.partial(moved, lineage.lineages, found.possible, reader)
+def relink_body(found: Reading, lineage: Lineage, reader: int, way: WayBack, writers: Collection[int]) -> None:
+    """For the fields that the contract names in `links`. `writers` decide where the answer does not."""
+    possible = [rank for rank in found.possible if rank in writers] or found.possible
+    move = functools.partial(moved, lineage.lineages, possible, reader)
 
     @functools.lru_cache(64)
     def relinked(url: str) -> str:
@@ -55,12 +56,14 @@ def relink_body(found: Reading, lineage: Lineage, reader: int, way: WayBack) -> 
 def _moved_from(lineages: Lineages, writer: int, reader: int, target: str, method: str, is_sure: bool) -> str:
     path, _, text = target.partition("?")
     chain = lineages.follow(Fields({QUERY: Form(text).value}, (QUERY,), Target(method, path)), writer).request
-    changes, query = filter(_is_in_a_url, chain.between(writer, reader)), Form(text, chain.changes)
+    changes, query = list(filter(_is_in_a_url, chain.between(writer, reader))), Form(text, chain.changes)
     fields, migration = Fields({QUERY: query.value}, (QUERY,), Target(method, path)), Migration(_OF_A_LINK)
-    for change in changes:
-        # A value is changed only once a name or a path has shown that the URL is the writer's.
-        if is_sure or migration.changed or isinstance(change, Move | Rename):
-            engine.migrate([change], fields, migration)
+    if not is_sure:  # values are changed only if a name or a path shows that the URL is the writer's
+        names, trial = [each for each in changes if isinstance(each, Move | Rename)], Migration(_OF_A_LINK)
+        engine.migrate(names, fields.copy(), trial)
+        if not trial.changed:
+            return target
+    engine.migrate(changes, fields, migration)
     assert isinstance(fields.target, Target)
     if (fields.target.method == "GET") != (method == "GET") or not migration.changed:
         return target

@@ -10,9 +10,10 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from shims.contracts.changes import Change
 from shims.contracts.fields import INPUT, Object
 from shims.faults import ToolReason, ToolResponseError
-from shims.http import brackets, forms
+from shims.http import brackets, checking, forms
+from shims.http.documents import Payload
 from shims.json import Raw, exact
-from shims.json.editing import Value
+from shims.json.editing import Value, closed, type_of
 
 MAX_PARTS = 10_000
 
@@ -135,12 +136,17 @@ def parts_in(data: bytes, content_type: str) -> list[Part]:
 
 def object_of(parts: list[Part], changes: Sequence[Change]) -> Object:
     """Raises `ToolResponseError`."""
-    return brackets.Nesting(changes, INPUT).tree_of((part.name, part) for part in parts)
+    nesting = brackets.Nesting(changes, INPUT)
+    opened = _with_json(parts, nesting)
+    return nesting.tree_of((part.name, Raw(part.content.strip()) if part.name in opened else part) for part in parts)
 
 
 def rewritten(parts: list[Part], value: Value, changes: Sequence[Change]) -> list[Part]:
     """The parts for what `object_of` has become. They keep their order. Raises `ToolResponseError`."""
-    is_nested = any(map(brackets.Nesting(changes, INPUT).is_nested, (part.name for part in parts)))
+    nesting = brackets.Nesting(changes, INPUT)
+    if opened := _with_json(parts, nesting):
+        value = {name: _as_json(name, member, opened) for name, member in forms.members_of(value).items()}
+    is_nested = any(map(nesting.is_nested, (part.name for part in parts)))
     members = forms.flattened(value) if is_nested else forms.members_of(value).items()
     found = sorted(_parts_of(members), key=lambda part: part.place)
     if {part.place for part in parts if part.is_file} - {part.place for part in found}:
@@ -164,6 +170,35 @@ def added_to(sent: list[Part], parts: list[Part]) -> list[Part] | None:
         else:
             added.append(part)
     return None if left.total() else added
+
+
+def _with_json(parts: list[Part], nesting: brackets.Nesting) -> dict[str, Part]:
+    """The fields that a change looks into, and that hold JSON: OpenAPI sends an object so."""
+    named = [(part.name, part) for part in parts if part.content.lstrip().startswith((b"{", b"["))]
+    candidates = {name: part for name, part in named if nesting.looks_into(name) and not part.is_file}
+    counts = Counter(part.name for part in parts if candidates)
+    return {
+        name: part
+        for name, part in candidates.items()
+        if counts[name] == 1 and checking.is_sound(Payload(part.content))
+    }
+
+
+def _as_json(name: str, member: Value, opened: dict[str, Part]) -> Value:
+    """A part for what has come out of one of `opened`, under its own name or another."""
+    if type_of(member) not in ("object", "array"):
+        return member
+    text = bytes(closed(member))
+    if name not in opened and (_holds_a_part(member) or not text.lstrip(b"[ \t\r\n").startswith(b"{")):
+        return member  # repeated fields, or names with brackets, can hold it
+    part = opened.get(name) or next(iter(opened.values()))
+    return part if text == part.content.strip() else part.with_content(text)
+
+
+def _holds_a_part(value: Value) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_a_part, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Part)
 
 
 def _parts_of(members: Iterable[tuple[str, Value]]) -> Iterator[Part]:

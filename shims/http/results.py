@@ -34,7 +34,7 @@ def for_reader(document: Document, payload: Payload, source: Source, reader: Rea
     if lineage.pages and lineage.pages[0] <= reader.rank:
         _as_a_page(found, lineage, reader.rank, payload.way.offset)
     if lineage.links:
-        links.relink_body(found, lineage, reader.rank, payload.way)
+        links.relink_body(found, lineage, reader.rank, payload.way, writers_of(payload, source))
     return found
 
 
@@ -47,11 +47,12 @@ def in_version(document: Document, payload: Payload, source: Source, rank: int) 
         roots[STATUS] = Raw(b"%d" % payload.status)
     fields, rules = Fields(roots, (root,) if document.untyped else ()), _rules(lineage, payload, rank)
     if lineage.pages and not payload.failed and not document.untyped:
-        _give_an_empty_page_its_list(fields, lineage.pages[1])
+        is_a_page = min(writers_of(payload, source), default=-1) >= lineage.pages[0]
+        _give_an_empty_page_its_list(fields, lineage.pages[1], is_a_page)
     stated = _stated(lineage.contract, fields, payload)
     if (written := stated.rank if stated else document.rank) is not None:
         return detection.read_as(chain, fields, written, rank, rules)
-    return detection.detect(chain, fields, rank, rules, writers=writers_of(payload, source))
+    return detection.detect(chain, fields, rank, rules, writers=writers_of(payload, source), declared=source.writer)
 
 
 def status_alone(payload: Payload, source: Source, reader: Reader) -> tuple[int, Collection[int]]:
@@ -102,12 +103,12 @@ def scope_of(payload: Payload, source: Source, rank: int | None, *, stays_in_its
     return Scope(chain_of(lineage, payload), rank, lineage.contract.xml_root, stays_in_its_format)
 
 
-def _give_an_empty_page_its_list(fields: Fields, pages: Pages) -> None:
+def _give_an_empty_page_its_list(fields: Fields, pages: Pages, is_a_page: bool) -> None:
     """Go and protobuf's JSON leave an empty list out, and such a page would pass for an older version's answer."""
-    if len(pages.items) > 1 and fields.values(pages.next or pages.total or ()):
-        for holder in fields.objects(pages.items[:-1]):
-            if "array" not in map(type_of, holder.values()):
-                holder.setdefault(str(pages.items[-1]), [])
+    has_a_mark = bool(fields.values(pages.next or pages.total or ()))
+    for holder in fields.objects(pages.items[:-1]) if len(pages.items) > 1 else ():
+        if (has_a_mark or (is_a_page and not holder)) and "array" not in map(type_of, holder.values()):
+            holder.setdefault(str(pages.items[-1]), [])
 
 
 def _rules(lineage: Lineage, payload: Payload, reader: int) -> Rules:

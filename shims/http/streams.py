@@ -12,6 +12,7 @@ EVENTS = "text/event-stream"
 
 _NEXT = re.compile(rb"\s*+(?:([\[{])|[^\[{\n]*+\n|[^\[{\n]++(?=[\[{]))")  # a bracket, or a word or a line without any
 _CHECKED_BYTES = 64 << 10
+_COMMENTS = re.compile(rb"(?>[\r\n]*+:[^\r\n]{0,4096}+\r?\n)++")
 _DATA_LINE = re.compile(rb"data(?::|\r|\n|$)")
 
 Translate = Callable[[bytes], bytes]
@@ -23,6 +24,17 @@ class Framing(Protocol):
         """The start of the next frame."""
 
     def feed(self, chunk: bytes) -> list[bytes]: ...
+
+
+class Events(sse.Splitter):
+    """A comment before an event is a frame of its own, since some servers send their heartbeat with no blank line."""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        frames = super().feed(chunk)
+        if comments := _COMMENTS.match(self.rest):
+            frames.append(bytes(comments[0]))
+            del self.rest[: len(frames[-1])]
+        return frames
 
 
 class Lines:

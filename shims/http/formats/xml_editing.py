@@ -129,6 +129,9 @@ def _edited(came: XmlNode, data: bytes, xml_root: str | None, value: Value, loss
     parsed, key, value = came.parsed, xml_root, _plain(value)
     if came.part == _DOCUMENT and (key := xml_writing.only_key(value)):
         value = value[key]
+    elif came.part == _DOCUMENT and (key := _key_of_the_root(value, parsed.root)):
+        losses.add("a field has no place beside the document's root element, unless xml_root names that")
+        value = value[key]
     editor = _Editor(losses, _copy_of(parsed.root))
     holder = etree.Element("holder")
     root, twins = editor.element_for(key or xml_root or "response", _plain(value), holder, editor.twins)
@@ -216,6 +219,11 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _key_of_the_root(value: Any, root: Element) -> str | None:
+    nodes = ((key, _node_of(member)) for key, member in (value.items() if isinstance(value, dict) else ()))
+    return next((key for key, node in nodes if node and node.element is root and node.part == _WHOLE), None)
+
+
 def _node_of(value: Any) -> XmlNode | None:
     node = value.node if type(value) is Opened else value
     return node if isinstance(node, XmlNode) else None
@@ -266,7 +274,7 @@ def _set_attributes(element: Element, node: XmlNode | None, members: dict[str, A
             name = had.get(key) or etree.QName(namespace, xml_text.name_for(key[1:])).text
             element.set(name, xml_writing.leaf_text(leaf))
             kept.add(name)
-        else:
+        elif not (key.startswith("@") and key != "@" and _leaf(member) is None):  # an attribute is null by its absence
             content[key] = member
     for name in set(had.values()) - kept:
         del element.attrib[name]

@@ -185,3 +185,16 @@ def test_a_web_page_where_a_schema_expects_data_is_relayed_and_counted(sidecar, 
     upstream.answer(b"<!doctype html><p>Sign in", content_type="text/html")
     answer = sidecar(QWEN_TOOL_A_URL=upstream.url, QWEN_TOOL_A_CONTRACTS_FILE=tmp_path / "c.toml").get("/tools/a")
     assert (answer.body, answer.headers["X-Qwen-Faults"]) == (b"<!doctype html><p>Sign in", "unknown_format")
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "content_type", "want"),
+    [
+        ("HEAD", 200, "application/json", "1"),
+        ("GET", 304, "application/json", "1"),
+        ("GET", 200, "application/yaml", "2"),
+    ],
+)
+def test_the_version_header_is_that_of_the_body_which_a_get_delivers(pod, tool, method, status, content_type, want):
+    tool.answer(b"" if status == 304 else b"a: 1", status=status, content_type=content_type, headers={"X-Api": "2"})
+    assert call(pod.address, method, "/tools/versioned").headers["X-Api"] == want

@@ -13,7 +13,7 @@ from tests.harness import Sidecar, Upstream, call
 
 CONTRACT = """
 format = 3
-refusals = [405, { status = 400, body = "unknown field" }]
+refusals = [405, { status = 400, body = "unknown field" }, { status = 404, body = "no route" }]
 
 [[version]]
 name = "old"
@@ -46,6 +46,23 @@ changes = [{ scale = "input.amount", by = 100 }]
 [[version.route]]
 match = "GET /v2/about"
 was = "GET /about"
+
+[[version.route]]
+match = "POST /v2/search"
+was = "GET /search"
+
+[[version.route]]
+match = "GET /feed"
+changes = [{ rename = "result", to = "result.rows" }]
+pages = { items = "result.rows", next = "result.next", send = "query.after" }
+
+[[version.route]]
+match = "GET /prices"
+changes = [{ rename = "result.n", to = "result.name" }, { scale = "result.p", by = 100 }]
+
+[[version.route]]
+match = "DELETE /row"
+changes = [{ status = 200, to = 204 }, { remove = "result.ok", default = true }]
 
 [[version.route]]
 match = "POST /v2/files"
@@ -182,7 +199,12 @@ def test_a_head_follows_the_move_of_its_get(pod, tool):
 
 @pytest.mark.parametrize(
     ("content_type", "want", "verdict"),
-    [("text/json", "n", "valid"), ("text/html", "n", "valid"), ("application/yaml", "count", "invalid")],
+    [
+        ("text/json", "n", "valid"),
+        ("text/html", "n", "valid"),
+        ("application/yaml", "count", "invalid"),
+        ("application/vnd.acme.v2", "count", "invalid"),
+    ],
 )
 def test_an_answer_under_another_label_is_migrated_or_counted(pod, tool, content_type, want, verdict):
     tool.answer(b'{"count": 1}', content_type=content_type)
@@ -291,3 +313,50 @@ def test_a_compressed_request_is_migrated_or_refused(pod, tool):
         == "bad_request"
     )
     assert tool.writes == [7]
+
+
+@pytest.mark.parametrize("path", ["/about", "/v2/about"])
+def test_the_head_of_a_missing_record_is_no_refusal(pod, tool, path):
+    tool.script = lambda request: request.reply(b"no such record" if request.path == path else b"no route", 404)
+    assert call(pod.address, "HEAD", "/tools/a/about").status == 404
+    assert (tool.requests[-1].path, len(tool.requests) <= 4) == (path, True)
+
+
+def test_a_conditional_get_that_becomes_a_post_is_answered_whole(pod, tool):
+    def new(request):
+        request.reply(b"{}", 405 if request.command != "POST" else 412 if request.headers["If-None-Match"] else 200)
+
+    tool.script = new
+    assert pod.get("/tools/a/search", {"If-None-Match": '"a"'}).status == 200
+
+
+def test_a_last_page_may_leave_out_its_empty_list(pod, tool):
+    tool.script = lambda request: request.reply(b"{}" if "after" in request.path else b'{"rows":[1,2],"next":"a"}')
+    assert pod.get("/tools/a/feed").json == [1, 2]
+
+
+@pytest.mark.parametrize(("body", "faults"), [(b'{"ok":true}', None), (b'{"ok":false}', "field_dropped")])
+def test_a_value_that_is_lost_to_a_204_is_counted(pod, tool, body, faults):
+    tool.answer(body)
+    answer = call(pod.address, "DELETE", "/tools/a/row", None, {"X-Qwen-Reader-Version": "new"})
+    assert (answer.status, answer.headers["X-Qwen-Faults"]) == (204, faults)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "want"),
+    [
+        ([b'data: {"name":"a"}\n\n', b'data: {"p":200}\n\n'], [b'data: {"n":"a"}\n\n', b'data: {"p":2}\n\n']),
+        ([b":thump\n", b":thump\r\n", b'data: {"name":"a"}\n\n'], [b":thump\n", b":thump\r\n", b'data: {"n":"a"}\n\n']),
+    ],
+    ids=["a-later-event-hides-its-version", "heartbeats-with-no-blank-line"],
+)
+def test_each_piece_of_an_event_stream_comes_before_the_next_is_sent(pod, tool, pieces, want):
+    seen = threading.Semaphore(1)
+    in_step = (piece for piece in pieces if seen.acquire(timeout=20))
+    tool.script = lambda request: request.stream(in_step)
+    with pod.connection() as connection:
+        connection.request("GET", "/tools/a/prices")
+        answer = connection.getresponse()
+        for piece in want:
+            assert answer.read(len(piece)) == piece
+            seen.release()

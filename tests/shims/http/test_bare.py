@@ -11,7 +11,7 @@ from shims import ToolResponseError, translate
 from shims.http import bare, translation
 from shims.http.documents import Payload, Reader, Source
 from shims.http.envelope.building import builtin
-from tests.contracts import contract, deliver, reader_of, source_of
+from tests.contracts import contract, deliver, reader_of, route, source_of, versions
 from tests.strategies import spelled
 
 JSON, XML, LINES = "application/json", "text/xml", "application/x-ndjson"
@@ -248,3 +248,51 @@ def test_a_repeated_key_that_no_change_names_stays(written, read):
 @pytest.mark.parametrize("word", ["-Infinity2", "NaN0", "-NaN", "1NaN"])
 def test_a_word_that_only_holds_nan_does_not_parse(word):
     assert deliver(RENAMING, written := f'{{"b": {word}}}') == (written, ["invalid_json"])
+
+
+PRICED = contract(['rename = "result.n", to = "result.name"', 'scale = "result.p", by = 100'])
+
+
+@pytest.mark.parametrize(("shown", "hidden"), [('{"n":"a"}', '{"p":2}'), ('{"name":"a"}', '{"p":200}')])
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_value_of_a_stream_tells_the_version_of_another(shown, hidden, order):
+    written, want = ("\n".join(lines[::order]) for lines in ([shown, hidden], ['{"n":"a"}', '{"p":2}']))
+    assert deliver(source_of(PRICED), written, content_type="application/x-ndjson") == (want, [])
+
+
+@pytest.mark.parametrize(
+    ("changes", "writer", "reader", "body", "want"),
+    [
+        ('rename = "result", to = "result.data"', 1, 1, '{"id":1,"data":"a"}', '{"id":1,"data":"a"}'),
+        ('rename = "result", to = "result.data"', 1, 2, '{"id":1,"data":"a"}', '{"data":{"id":1,"data":"a"}}'),
+        ('rename = "result", to = "result.data"', 1, 2, '{"data":{"id":1}}', '{"data":{"id":1}}'),
+        (['scale = "result.p", by = 100', 'map = "result.s", values = { on = "up" }'], 2, 1, '{"p":200,"s":"on"}', '{"p":2,"s":"on"}'),
+        ('map = "result.s", values = { on = "up" }', 2, 2, '{"s":"on"}', '{"s":"up"}'),
+    ],
+)  # fmt: skip
+def test_writer_version_outranks_only_evidence_that_may_be_chance(changes, writer, reader, body, want):
+    assert deliver(source_of(contract(changes), writer=writer - 1), body, reader) == (want, [])
+
+
+def test_a_link_in_the_body_has_its_values_changed_with_its_names():
+    changes = 'rename = "query.n", to = "query.limit"', 'scale = "query.t", by = 1000'
+    text = versions(
+        "", 'links = ["result.next"]\n' + route("GET /v2/items", "GET /items", *changes), head="refusals = [405]"
+    )
+    delivered = deliver(source_of(text), '{"next":"/v2/items?limit=2&t=5000"}', route=("GET", "/items"))
+    assert delivered == ('{"next":"/items?n=2&t=5"}', [])
+
+
+@pytest.mark.parametrize("head", ["", 'xml_root = "other"'])
+def test_an_xml_answer_never_gets_a_new_root(head):
+    source = source_of(contract('add = "result.z", default = 1', head=head), writer=0)
+    assert deliver(source, "<ack><a>1</a></ack>", 2, content_type="text/xml") == (
+        "<ack><a>1</a></ack>",
+        ["field_dropped"],
+    )
+
+
+def test_a_null_that_becomes_an_attribute_is_left_out():
+    source = source_of(contract('rename = "result.o.@id", to = "result.o.id"'), writer=1)
+    nil = '<o><id xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:nil="true"/><a/></o>'
+    assert deliver(source, nil, content_type="text/xml") == ("<o><a/></o>", [])

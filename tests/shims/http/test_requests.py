@@ -123,3 +123,76 @@ def test_no_body_is_made_for_an_upload_or_a_get():
     assert sent(source, None, "image/png") == (None, "")
     assert forms_of(source, "GET /") == ["GET /"]
     assert forms_of(source, "POST /") == ['POST / {"b":1}']
+
+
+def test_a_request_that_already_has_the_new_name_is_not_scaled_again():
+    changes = ['rename = "input.rows[].price", to = "input.rows[].cents"', 'scale = "input.rows[].cents", by = 100']
+    source = source_of(contract(changes), writer=1)
+    assert forms_of(source, 'POST / {"rows": [{"cents": 5}]}') == ['POST / {"rows": [{"cents": 5}]}']
+    assert forms_of(source, 'POST / {"rows":[{"cents":5},{"price":5}]}') == [
+        'POST / {"rows":[{"cents":5},{"cents":500}]}'
+    ]
+
+
+INDEXED = 'index = "input.env", by = "name"'
+
+
+@pytest.mark.parametrize(
+    ("change", "version", "call", "why"),
+    [
+        (INDEXED, 1, 'PATCH / {"env":[]}', "replaces a list but merges an object"),
+        (INDEXED, 2, 'PATCH / {"env":{"a":{"v":1}}}', "replaces a list but merges an object"),
+        ('rename = "input.f", to = "query.f"', 1, 'PATCH / {"f":null}', "only a body can say"),
+        ('rename = "input.rows[].cur", to = "input.cur"', 1, 'POST / {"rows":[{"cur":"EUR"},{}]}', "differs between"),
+    ],
+)
+def test_a_request_whose_meaning_would_change_is_refused(change, version, call, why):
+    with pytest.raises(ToolResponseError, match=f"bad_request.*{why}"):
+        forms_of(source_of(contract(change), writer=2 - version), call, version)
+
+
+@pytest.mark.parametrize(
+    ("change", "call", "want"),
+    [
+        (INDEXED, 'PUT / {"env":[{"name":"a"}]}', 'PUT / {"env":{"a":{}}}'),
+        (INDEXED, 'PATCH / {"env":null}', 'PATCH / {"env":null}'),
+        (INDEXED.replace("env", "rows[].env"), 'PATCH / {"rows":[{"env":[]}]}', 'PATCH / {"rows":[{"env":{}}]}'),
+        ('split = "query.ids", on = ","', "GET /?ids=&a=1", "GET /?ids=&a=1"),
+        ('scale = "query.p", by = 100', "GET /?p=.5&p=01&p=%2B2", "GET /?p=50&p=100&p=200"),
+    ],
+)
+def test_a_request_whose_meaning_is_kept_is_sent(change, call, want):
+    assert forms_of(source_of(contract(change), writer=1), call) == [want]
+
+
+@pytest.mark.parametrize("head", ["", 'xml_root = "other"'])
+def test_an_xml_request_never_gets_a_new_root(head):
+    with pytest.raises(ToolResponseError, match=r"bad_request.*xml_root"):
+        sent(source_of(contract('add = "input.mode", default = "m"', head=head), writer=1), b"<r/>", "text/xml")
+
+
+def form_data(**fields):
+    head = '--b\r\nContent-Disposition: form-data; name="{}"\r\n{}\r\n{}\r\n'
+    label = "Content-Type: application/json\r\n"
+    return "".join(
+        [*(head.format(name, label * (text[0] in "{["), text) for name, text in fields.items()), "--b--\r\n"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "want"),
+    [
+        ('rename = "input.addr.zip", to = "input.addr.code"', {"addr": '{"code":"1","n":2}', "a": "x"}),
+        ('scale = "input.addr.n", by = 10', {"addr": '{"zip":"1","n":20}', "a": "x"}),
+        ('rename = "input.addr.zip", to = "input.zip"', {"addr": '{"n":2}', "a": "x", "zip": "1"}),
+        ('rename = "input.a", to = "input.addr.a"', {"addr": '{"zip":"1","n":2,"a":"x"}'}),
+        (
+            ['rename = "input.addr.n", to = "input.addr.m"', 'rename = "input.addr", to = "input.to"'],
+            {"to": '{"zip":"1","m":2}', "a": "x"},
+        ),
+    ],
+)
+def test_a_multipart_field_that_holds_json_is_migrated(change, want):
+    body = form_data(addr='{"zip": "1", "n": 2}', a="x").encode()
+    written, _ = sent(source_of(contract(change), writer=1), body, "multipart/form-data; boundary=b")
+    assert written.decode() == form_data(**want)
