@@ -25,6 +25,7 @@ class Reading(Struct):
     changed: set[str]  # the roots whose own bytes will not do for the reader
     losses: Losses
     converted: str = ""  # how it failed its schema before its values were converted
+    is_in_doubt: bool = False  # its shape contradicts the declared version, and either may be right
 
 
 class _Candidate(Struct):
@@ -55,13 +56,14 @@ def detect(
     """For an answer that may be of any of `ranks`. It edits `fields`. Raises `ToolResponseError` and `JsonError`.
 
     `writers` decide where the answer cannot. Among versions that all give the same, the answer is said to be of one of
-    those, or else of the one nearest to `likeliest`, or to `reader`. The version that the settings have `declared`
-    also outranks evidence that may be chance.
+    those, or else of the one nearest to `likeliest`, or to `reader`. Where evidence that may be chance speaks against
+    the version that the settings have `declared`, and either is the reader's, the answer stays as it is.
     """
     rules = _GUESSING if rules is PLAIN else structs.replace(rules, spares_both_names=True)
     survey = Survey(chain, fields)
-    if declared is not None and not survey.possible([declared]) and survey.only_doubts(declared, chain):
-        return read_as(chain, fields, declared, reader, rules)
+    is_in_doubt = declared is not None and not survey.possible([declared]) and survey.only_doubts(declared, chain)
+    if is_in_doubt and declared == reader:
+        return structs.replace(read_as(chain, fields, reader, reader, rules), is_in_doubt=True)
     left, retyped = _possible(chain, survey, fields, list(range(len(chain.parts)) if ranks is None else ranks), rules)
     candidates = _candidates(survey, left, retyped, reader)
     if len(candidates) == 1:
@@ -71,6 +73,7 @@ def detect(
     if len(reading.possible) > 1:
         nearest = reader if likeliest is None else likeliest
         reading.written = min(reading.possible, key=lambda rank: (rank not in writers, abs(rank - nearest)))
+    reading.is_in_doubt = is_in_doubt
     return reading
 
 

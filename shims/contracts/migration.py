@@ -15,6 +15,8 @@ Losses = set[str]  # a sentence for each kind of value that was dropped
 class Rules(Struct, frozen=True):
     is_request: bool = False  # it may lose nothing
     is_patch: bool = False  # its body gets no default, which would overwrite a stored value
+    is_merged: bool = False  # its media type says so: an object is merged into the stored one, and a list replaces it
+    whole: Collection[str] = ()  # members of a body that `is_patch` only since more is to come. They get defaults
     adds_defaults: bool = True
     spares_both_names: bool = False  # a rename that finds both of its names does nothing, since the version is a guess
     asked: Mapping[Path, Raw] = field(default_factory=dict)  # the request's values, for an answer's `same_as`

@@ -40,7 +40,8 @@ def case_of(value: Raw) -> bytes:
 
 def _add(change: Presence, fields: Fields, migration: Migration) -> bool:
     rules, key, is_changed = migration.rules, str(change.path[-1]), False
-    if not rules.adds_defaults or (rules.is_patch and change.path[0] == INPUT):
+    is_in_a_patch = rules.is_patch and change.path[0] == INPUT
+    if not rules.adds_defaults or (is_in_a_patch and not (change.path[2:] and change.path[1] in rules.whole)):
         return False
     if change.default is not None and not change.cases:  # one default for all
         lacking = [holder for holder in fields.objects(change.base) if key not in holder]

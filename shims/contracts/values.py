@@ -89,6 +89,8 @@ def listing(change: Listing, fields: Fields, migration: Migration) -> bool:
         items = [(array[0] if array else NULL) if type(array) is list else array for array in arrays]
         return items if list in set(map(type, arrays)) else values
 
+    if migration.rules.is_merged and fields.objects(change.path if change.wraps else (*change.path, Each.ITEM)):
+        _check_merge(change, "object" if change.wraps else "array", fields, migration)
     return _replace(change, fields, wrapped if change.wraps else unwrapped)
 
 
@@ -131,9 +133,7 @@ def index(change: Index, fields: Fields, migration: Migration) -> bool:
                 items.append({by: name, **item})
         return items
 
-    is_merged = migration.rules.is_patch and not untyped and Each.ITEM not in path
-    if is_merged and ("array" if change.indexes else "object") in types_of(fields.values(path)):
-        lose("cannot be given to the other version in a PATCH, which replaces a list but merges an object")
+    _check_merge(change, "array" if change.indexes else "object", fields, migration)
     fields.objects((*path, Each.ITEM if change.indexes else Each.MEMBER))
     return _replace_each(change, fields, indexed if change.indexes else listed)
 
@@ -185,6 +185,13 @@ def single_values(change: MapValues | Cast, fields: Fields) -> list[Value]:
     if change.path[0] not in fields.untyped:
         return values
     return [element[_TEXT] if (element := _with_text(value)) else value for value in values]
+
+
+def _check_merge(change: Change, kind: str, fields: Fields, migration: Migration) -> None:
+    """For a change between a list and an object, whose values of this `kind` it turns into the other."""
+    if migration.rules.is_merged and Each.ITEM not in change.path and kind in types_of(fields.values(change.path)):
+        message = f"{show(change.path)} would change its meaning: a merge patch replaces a list but merges an object"
+        migration.lose(change, message, is_expected=False)
 
 
 def _with_text(value: Value) -> Object | None:

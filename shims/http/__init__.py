@@ -9,7 +9,8 @@ source     what the settings say about a tool
 reader     the format and the versions that the caller wants
 
     a request   requests ──▶ request_bodies (forms, multipart) ──▶ contracts.planning
-    an answer   translation ──▶ enveloped, or bare (streams) ──▶ reading (noise, own_fields) ──▶ results (pages, links)
+    an answer   translation ──▶ enveloped, or bare ──▶ reading (noise, own_fields) ──▶ results (pages, links)
+    a stream    streams cuts it, and by_value takes each value the way of an answer
 
 `checking` looks at what is relayed, and `loading` prepares contract files.
 """

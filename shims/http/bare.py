@@ -1,5 +1,6 @@
 """A tool's own body on its way to a reader, with no envelope. With nothing to change, it keeps every byte."""
 
+import functools
 import re
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from shims.contracts.migration import Migration, Rules
 from shims.encoding import CHARSET
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import checking, reading, results, streams
+from shims.http.by_value import ByValue
 from shims.http.documents import Document, Payload, Reader, Scope, Source, Translation, dropped
 from shims.http.formats import (
     FORMATS,
@@ -168,39 +170,22 @@ def translate(payload: Payload, source: Source, reader: Reader) -> Translation:
 
 
 def translate_frames(frames: list[bytes], head: Payload, source: Source, reader: Reader) -> Translation:
-    """Some frames of a stream. Each value is a `result` of its own, and the others decide a version that it hides."""
-    with_value = streams.with_data if media_type_of(head.content_type) == EVENTS else streams.with_value
+    """Some frames of a stream. Each value is a `result` of its own."""
     is_lenient, row = may_be_anything(head, source), reading.declared_format(head.content_type, source)
-    reader, done = replace(reader, accepts=frozenset(FORMATS)), list[Translation]()
-
     source = replace(source, format=None if is_lenient else source.format and "json")
-    given, shown = set(results.writers_of(head, source)), set[int]()
-
-    def translated(value: bytes) -> bytes:
-        nonlocal shown
-        way = structs.replace(head.way, writers=given & shown or given or shown)
-        content_type = (TEXT if is_lenient else JSON).media_types[0]
-        one = structs.replace(head, data=value, content_type=content_type, way=way, is_sound=False)
-        done.append(translate(one, source, reader))
-        shown = shown.intersection(possible := done[-1].possible or shown) or set(possible)
-        return done[-1].body
-
-    def unless_ambiguous(frame: bytes) -> bytes | None:
-        try:
-            return with_value(frame, translated)
-        except ToolResponseError as error:
-            if error.fault.reason is not ToolReason.AMBIGUOUS_PAYLOAD:
-                raise
-        return None
-
-    tried = list(zip(frames, map(unless_ambiguous, frames), strict=True))
-    written = tuple(with_value(frame, translated) if first is None else first for frame, first in tried)
+    values = ByValue(
+        structs.replace(head, content_type=(TEXT if is_lenient else JSON).media_types[0], is_sound=False),
+        functools.partial(translate, source=source, reader=replace(reader, accepts=frozenset(FORMATS))),
+        results.writers_of(head, source),
+        has_events=media_type_of(head.content_type) == EVENTS,
+    )
+    written, done = values.translated(frames), values.done
     body = b"".join(written)
     faults = tuple(dict.fromkeys(fault for each in done for fault in each.faults))
     read = [each for each in done if each.format]
     name = (row.name if row and row.is_by_line else JSON.name) if read else ""
     whole = structs.replace(read[0] if read else _as_it_came(head), source_format=name, format=name, faults=faults)
-    whole.frames, whole.possible = written, given & shown or shown or None
+    whole.frames, whole.possible = written, values.possible
     whole.body, whole.content_type = head.data if body == b"".join(frames) and head.data else body, head.content_type
     if whole.body is not head.data and head.data:
         whole.content_type = _in_utf8(head.content_type)
@@ -244,12 +229,14 @@ def _translated(payload: Payload, written: Format, source: Source, reader: Reade
         body, losses = _written(document, found, wanted, payload, Scope(scope.chain, reader.rank, scope.xml_root))
         if repairs and source.format == wanted.name == "xml" and checking.fault_in(Payload(body), wanted):
             raise ToolResponseError(ToolReason.VALUE_LOST, "a text has a control character, which XML cannot hold")
-        faults += results.converted(found) if found else []
+        faults += results.faults_of(found) if found else []
         translation.body, translation.faults = body, (*faults, *dropped(losses))
         translation.content_type = _content_type(payload.content_type, written, wanted)
     elif repairs:
         reason = ToolReason.INVALID_JSON if written is JSON else ToolReason.INVALID_XML
         translation.faults = (Fault(reason, f"it was relayed, though it does not parse: {repairs[0].message}"),)
+    elif found and found.is_in_doubt:
+        translation.faults = tuple(results.faults_of(found))
     return translation
 
 

@@ -167,7 +167,7 @@ class _Job(Struct):
         return Fields(roots, (*roots, *envelopes.result.roots) if self.document.untyped else ())
 
     def _note(self, result: Reading) -> None:
-        self.faults += results.converted(result)
+        self.faults += results.faults_of(result)
         self.document.losses |= result.losses
 
     def _is_compliant(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Collection
 
 from shims.contracts import engine
@@ -17,6 +18,7 @@ from shims.json import Raw, exact
 from shims.json.editing import Value, closed, type_of
 from shims.json.paths import RESULT
 
+_MORE_PARAMETERS = re.compile(r"\{&[\w,.*]++\}\Z")  # as HAL writes them: RFC 6570 section 3.2.9
 _OF_A_LINK = Rules(is_request=True, adds_defaults=False)
 
 
@@ -25,6 +27,8 @@ def moved(lineages: Lineages, writers: Collection[int], reader: int, target: str
 
     Where the answer has not told its version, the URL itself may: only what shows in it is changed.
     """
+    if template := _MORE_PARAMETERS.search(target):
+        return moved(lineages, writers, reader, target[: template.start()], method) + template[0]
     for writer in sorted(set(writers) - {reader}, key=lambda rank: abs(rank - reader)):
         with contextlib.suppress(ToolResponseError):
             if (found := _moved_from(lineages, writer, reader, target, method, reader not in writers)) != target:
@@ -63,7 +67,10 @@ def _moved_from(lineages: Lineages, writer: int, reader: int, target: str, metho
         engine.migrate(names, fields.copy(), trial)
         if not trial.changed:
             return target
-    engine.migrate(changes, fields, migration)
+    for change in changes:
+        engine.apply(change, fields, migration)
+    if migration.failure and "{" not in text:  # the caller fills in `t={t}` with a value of its own version
+        return target
     assert isinstance(fields.target, Target)
     if (fields.target.method == "GET") != (method == "GET") or not migration.changed:
         return target

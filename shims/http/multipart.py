@@ -1,5 +1,6 @@
 """`multipart/form-data` (RFC 7578). Each part is a node of the tree that the changes edit, so a file is never read."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,15 +137,14 @@ def parts_in(data: bytes, content_type: str) -> list[Part]:
 
 def object_of(parts: list[Part], changes: Sequence[Change]) -> Object:
     """Raises `ToolResponseError`."""
-    nesting = brackets.Nesting(changes, INPUT)
-    opened = _with_json(parts, nesting)
+    nesting, opened = brackets.Nesting(changes, INPUT), with_json(parts, changes)
     return nesting.tree_of((part.name, Raw(part.content.strip()) if part.name in opened else part) for part in parts)
 
 
 def rewritten(parts: list[Part], value: Value, changes: Sequence[Change]) -> list[Part]:
     """The parts for what `object_of` has become. They keep their order. Raises `ToolResponseError`."""
     nesting = brackets.Nesting(changes, INPUT)
-    if opened := _with_json(parts, nesting):
+    if opened := with_json(parts, changes):
         value = {name: _as_json(name, member, opened) for name, member in forms.members_of(value).items()}
     is_nested = any(map(nesting.is_nested, (part.name for part in parts)))
     members = forms.flattened(value) if is_nested else forms.members_of(value).items()
@@ -172,27 +172,30 @@ def added_to(sent: list[Part], parts: list[Part]) -> list[Part] | None:
     return None if left.total() else added
 
 
-def _with_json(parts: list[Part], nesting: brackets.Nesting) -> dict[str, Part]:
+def with_json(parts: list[Part], changes: Sequence[Change]) -> dict[str, list[Part]]:
     """The fields that a change looks into, and that hold JSON: OpenAPI sends an object so."""
-    named = [(part.name, part) for part in parts if part.content.lstrip().startswith((b"{", b"["))]
-    candidates = {name: part for name, part in named if nesting.looks_into(name) and not part.is_file}
-    counts = Counter(part.name for part in parts if candidates)
+    nesting, fields = brackets.Nesting(changes, INPUT), dict[str, list[Part]]()
+    names = {part.name for part in parts if part.content.lstrip().startswith((b"{", b"["))}
+    for part in parts if names else ():
+        if part.name in names and nesting.looks_into(part.name):
+            fields.setdefault(part.name, []).append(part)
     return {
-        name: part
-        for name, part in candidates.items()
-        if counts[name] == 1 and checking.is_sound(Payload(part.content))
+        name: group
+        for name, group in fields.items()
+        if all(not part.is_file and checking.is_sound(Payload(part.content)) for part in group)
     }
 
 
-def _as_json(name: str, member: Value, opened: dict[str, Part]) -> Value:
-    """A part for what has come out of one of `opened`, under its own name or another."""
+def _as_json(name: str, member: Value, opened: dict[str, list[Part]]) -> Value:
+    """The parts for what has come out of one of `opened`, under its own name or another."""
     if type_of(member) not in ("object", "array"):
         return member
-    text = bytes(closed(member))
-    if name not in opened and (_holds_a_part(member) or not text.lstrip(b"[ \t\r\n").startswith(b"{")):
+    if name not in opened and (_holds_a_part(member) or not bytes(closed(member)).lstrip(b"[ \t\r\n").startswith(b"{")):
         return member  # repeated fields, or names with brackets, can hold it
-    part = opened.get(name) or next(iter(opened.values()))
-    return part if text == part.content.strip() else part.with_content(text)
+    came = opened.get(name) or next(iter(opened.values()))
+    values = member if came[1:] and type(member) is list else [member]
+    pairs = zip(itertools.chain(came, itertools.repeat(came[-1])), map(bytes, map(closed, values)), strict=False)
+    return [part if text == part.content.strip() else part.with_content(text) for part, text in pairs]
 
 
 def _holds_a_part(value: Value) -> bool:

@@ -42,6 +42,7 @@ class Body:
     write: Callable[[Value, Losses], bytes] | None = None  # as it came, where that takes more than its format
     untyped: bool = False
     is_by_line: bool = False  # `value` is the array of its lines
+    json_fields: Collection[str] = ()  # of a multipart body: those that hold JSON, and were opened
     faults: list[Fault] = field(default_factory=list)
     losses: Losses = field(default_factory=set)  # what is in its bytes, and not in `value`
 
@@ -168,4 +169,5 @@ def _multipart(data: bytes, content_type: str, changes: Sequence[Change]) -> Bod
     def write(value: Value, _: Losses) -> bytes:
         return multipart.joined(multipart.rewritten(parts, value, changes), boundary)
 
-    return Body("multipart", multipart.object_of(parts, changes), write, untyped=True)
+    json_fields = multipart.with_json(parts, changes)
+    return Body("multipart", multipart.object_of(parts, changes), write, untyped=True, json_fields=json_fields)

@@ -17,7 +17,7 @@ from shims.encoding import CHARSET
 from shims.faults import Fault, ToolReason, ToolResponseError
 from shims.http import forms, request_bodies
 from shims.http.documents import Reader, Scope, Source, Steps
-from shims.http.formats import FORMATS, JSON, format_of
+from shims.http.formats import FORMATS, JSON, format_of, media_type_of
 from shims.http.request_bodies import Body
 from shims.json import JsonError, Raw, RepeatedKeyError, exact, paths
 from shims.json.editing import NULL, closed, type_of
@@ -231,10 +231,15 @@ class _Planner:
 
     def _plan(self, lineage: Lineage, fields: Fields, start: int) -> Plan:
         body, chain = self._body, lineage.request
-        is_patch = self._options.is_partial or self._request.method == "PATCH" or lineage.may_be_a_patch
+        is_patch, is_partial = self._request.method == "PATCH" or lineage.may_be_a_patch, self._options.is_partial
         is_unread = body is None and self._request.body != b""  # an upload, say, which gets no default either
-        rules = Rules(is_request=True, is_patch=is_patch or is_unread)
-        if body and chain.has_schemas and not self._options.is_partial:
+        rules = Rules(
+            is_request=True,
+            is_patch=is_patch or is_partial or is_unread,
+            is_merged="merge-patch" in media_type_of(self._request.content_type),
+            whole=body.json_fields if body and not is_patch else (),
+        )
+        if body and chain.has_schemas and not is_partial:
             lines = (
                 [Fields({INPUT: line}) for line in fields.copy().values((INPUT, Each.ITEM))]
                 if body.is_by_line

@@ -17,6 +17,11 @@ from shims.json import Raw, exact
 from shims.json.editing import NULL, Value, closed, type_of
 from shims.json.paths import RESULT, Each, Path, show
 
+_IN_DOUBT = Fault(
+    ToolReason.AMBIGUOUS_PAYLOAD,
+    "it was delivered, though its shape may contradict WRITER_VERSION; correct that, or set version_from",
+)
+
 
 def for_reader(document: Document, payload: Payload, source: Source, reader: Reader) -> Reading:
     """The source has a contract. Raises `ToolResponseError` and `JsonError`."""
@@ -86,10 +91,11 @@ def status_in(found: Reading) -> int | None:
     return int(bytes(found.fields.roots[STATUS])) if STATUS in found.changed and STATUS in found.fields.roots else None
 
 
-def converted(found: Reading) -> list[Fault]:
-    if not found.converted:
-        return []
-    return [Fault(ToolReason.VALUE_CONVERTED, f"values were converted, since {found.converted}")]
+def faults_of(found: Reading) -> list[Fault]:
+    faults = [_IN_DOUBT] if found.is_in_doubt else []
+    if found.converted:
+        faults.append(Fault(ToolReason.VALUE_CONVERTED, f"values were converted, since {found.converted}"))
+    return faults
 
 
 def name_in(value: Value) -> str:

@@ -12,7 +12,7 @@ EVENTS = "text/event-stream"
 
 _NEXT = re.compile(rb"\s*+(?:([\[{])|[^\[{\n]*+\n|[^\[{\n]++(?=[\[{]))")  # a bracket, or a word or a line without any
 _CHECKED_BYTES = 64 << 10
-_COMMENTS = re.compile(rb"(?>[\r\n]*+:[^\r\n]{0,4096}+\r?\n)++")
+_BEFORE_DATA = re.compile(rb"(?>[\r\n]*+(?:retry|id|event|):[^\r\n]{0,4096}+\r?\n)++")
 _DATA_LINE = re.compile(rb"data(?::|\r|\n|$)")
 
 Translate = Callable[[bytes], bytes]
@@ -27,12 +27,12 @@ class Framing(Protocol):
 
 
 class Events(sse.Splitter):
-    """A comment before an event is a frame of its own, since some servers send their heartbeat with no blank line."""
+    """The lines before an event's data are not held, since some servers send their heartbeat with no blank line."""
 
     def feed(self, chunk: bytes) -> list[bytes]:
         frames = super().feed(chunk)
-        if comments := _COMMENTS.match(self.rest):
-            frames.append(bytes(comments[0]))
+        if lines := _BEFORE_DATA.match(self.rest):
+            frames.append(bytes(lines[0]))
             del self.rest[: len(frames[-1])]
         return frames
 

@@ -1,5 +1,6 @@
 """Calls to replicas of two versions, whose routes, statuses, errors and lists differ."""
 
+import functools
 import gzip
 import itertools
 import json
@@ -67,7 +68,7 @@ changes = [{ status = 200, to = 204 }, { remove = "result.ok", default = true }]
 [[version.route]]
 match = "POST /v2/files"
 was = "POST /files"
-changes = [{ rename = "input.title", to = "input.caption" }]
+changes = [{ rename = "input.title", to = "input.caption" }, { add = "input.meta.v", default = 1 }]
 
 [[version.route]]
 match = "POST /upload"
@@ -346,7 +347,10 @@ def test_a_value_that_is_lost_to_a_204_is_counted(pod, tool, body, faults):
     ("pieces", "want"),
     [
         ([b'data: {"name":"a"}\n\n', b'data: {"p":200}\n\n'], [b'data: {"n":"a"}\n\n', b'data: {"p":2}\n\n']),
-        ([b":thump\n", b":thump\r\n", b'data: {"name":"a"}\n\n'], [b":thump\n", b":thump\r\n", b'data: {"n":"a"}\n\n']),
+        (
+            [b"retry: 5\n", b":thump\r\n", b'data: {"name":"a"}\n\n'],
+            [b"retry: 5\n", b":thump\r\n", b'data: {"n":"a"}\n\n'],
+        ),
     ],
     ids=["a-later-event-hides-its-version", "heartbeats-with-no-blank-line"],
 )
@@ -360,3 +364,12 @@ def test_each_piece_of_an_event_stream_comes_before_the_next_is_sent(pod, tool, 
         for piece in want:
             assert answer.read(len(piece)) == piece
             seen.release()
+
+
+def test_a_json_field_before_a_large_file_gets_its_default(pod, tool):
+    serve_only(tool, "/v2/files")
+    part = b"--b\r\nContent-Disposition: form-data; name=%b\r\n\r\n%b\r\n"
+    body = part % (b'"meta"', b'{"a":1}') + part % (b'"file"; filename="f"', b"x" * 2_000_000) + b"--b--\r\n"
+    upload = functools.partial(pod.post, "/tools/a/files", body, {"Content-Type": "multipart/form-data; boundary=b"})
+    assert 200 in (upload().status, upload().status)  # the first may only find the route
+    assert b'{"a":1,"v":1}' in tool.requests[-1].body

@@ -143,3 +143,21 @@ def test_a_broken_chunk_gets_400_and_ends_the_call(server, begin):
     assert began.wait(30)
     wire.send(b"zz\r\n")
     assert (wire.answer()[0], wire.is_closed(), ended.wait(30)) == (400, True, True)
+
+
+def test_a_waiting_caller_may_send_after_an_early_202(server, begin, monkeypatch):
+    monkeypatch.setattr(Request, "handle_expect_100", lambda request: True)
+    bodies, wire = accept_first(server), begin(f"Content-Length: 4\r\n{WAITING}")
+    assert wire.answer() == (202, "queued")
+    wire.send(b"text")
+    assert bodies.get(timeout=30) == b"text"
+
+
+def test_an_upload_that_its_server_accepts_and_then_drops_fails_for_its_caller(server, begin):
+    server.before_body = lambda request: (request.reply(b"queued", 202, "text/plain"), request.hang_up())
+    wire = begin(f"Content-Length: {5 * len(LARGE)}\r\n")
+    wire.send(b"start")
+    assert wire.answer() == (202, "queued")
+    with pytest.raises(ConnectionError):
+        for _ in range(4):
+            wire.send(LARGE)

@@ -289,9 +289,9 @@ def try_one(seed, root, is_xml):
     except Exception as error:
         raise AssertionError(f"{error!r} for {case}") from error
     case += f"gives {reasons}\n{result}"
-    assert set(reasons) <= {"field_dropped"}, case
+    assert set(reasons) <= {"field_dropped", "ambiguous_payload"}, case
     lost = {mark for mark in marks_in(body) - marks_in(result) if re.fullmatch("[1-9]{4}", mark)}
-    assert reasons or not lost, f"{lost} vanished with no fault for {case}"
+    assert "field_dropped" in reasons or not lost, f"{lost} vanished with no fault for {case}"
     if not other_format:
         paths = [path for change in changes for path in change.paths]
         assert untouched(result, paths, is_xml) == untouched(body, paths, is_xml), f"more has changed for {case}"

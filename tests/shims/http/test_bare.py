@@ -260,27 +260,38 @@ def test_one_value_of_a_stream_tells_the_version_of_another(shown, hidden, order
     assert deliver(source_of(PRICED), written, content_type="application/x-ndjson") == (want, [])
 
 
+def test_values_that_disagree_decide_for_no_other():
+    with pytest.raises(ToolResponseError, match="ambiguous_payload"):
+        deliver(source_of(PRICED), '{"n":"a"}\n{"p":2}\n{"name":"a"}', content_type="application/x-ndjson")
+
+
+WRAPPED, MAPPED = 'rename = "result", to = "result.data"', 'map = "result.s", values = { on = "up" }'
+
+
 @pytest.mark.parametrize(
-    ("changes", "writer", "reader", "body", "want"),
-    [
-        ('rename = "result", to = "result.data"', 1, 1, '{"id":1,"data":"a"}', '{"id":1,"data":"a"}'),
-        ('rename = "result", to = "result.data"', 1, 2, '{"id":1,"data":"a"}', '{"data":{"id":1,"data":"a"}}'),
-        ('rename = "result", to = "result.data"', 1, 2, '{"data":{"id":1}}', '{"data":{"id":1}}'),
-        (['scale = "result.p", by = 100', 'map = "result.s", values = { on = "up" }'], 2, 1, '{"p":200,"s":"on"}', '{"p":2,"s":"on"}'),
-        ('map = "result.s", values = { on = "up" }', 2, 2, '{"s":"on"}', '{"s":"up"}'),
-    ],
-)  # fmt: skip
-def test_writer_version_outranks_only_evidence_that_may_be_chance(changes, writer, reader, body, want):
-    assert deliver(source_of(contract(changes), writer=writer - 1), body, reader) == (want, [])
+    ("changes", "body"),
+    [(WRAPPED, '{"id":1,"data":"a"}'), (['scale = "result.p", by = 100', MAPPED], '{"p":200,"s":"up"}')],
+)
+@pytest.mark.parametrize("reader", [1, 2])
+def test_an_answer_that_may_contradict_writer_version_stays_as_it_is_and_is_counted(changes, body, reader):
+    assert deliver(source_of(contract(changes), writer=0), body, reader) == (body, ["ambiguous_payload"])
 
 
-def test_a_link_in_the_body_has_its_values_changed_with_its_names():
+@pytest.mark.parametrize(
+    ("change", "body", "want"), [(WRAPPED, '{"data":{"id":1}}', '{"id":1}'), (MAPPED, '{"s":"up"}', '{"s":"on"}')]
+)
+def test_clear_evidence_outranks_writer_version(change, body, want):
+    assert deliver(source_of(contract(change), writer=0), body) == (want, [])
+
+
+@pytest.mark.parametrize(("written", "want"), [("5000", "5"), ("5000{&page}", "5{&page}"), ("{t}", "{t}")])
+def test_a_link_in_the_body_has_its_values_changed_with_its_names(written, want):
     changes = 'rename = "query.n", to = "query.limit"', 'scale = "query.t", by = 1000'
     text = versions(
         "", 'links = ["result.next"]\n' + route("GET /v2/items", "GET /items", *changes), head="refusals = [405]"
     )
-    delivered = deliver(source_of(text), '{"next":"/v2/items?limit=2&t=5000"}', route=("GET", "/items"))
-    assert delivered == ('{"next":"/items?n=2&t=5"}', [])
+    delivered = deliver(source_of(text), f'{{"next":"/v2/items?limit=2&t={written}"}}', route=("GET", "/items"))
+    assert delivered == (f'{{"next":"/items?n=2&t={want}"}}', [])
 
 
 @pytest.mark.parametrize("head", ["", 'xml_root = "other"'])

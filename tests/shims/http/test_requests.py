@@ -134,14 +134,34 @@ def test_a_request_that_already_has_the_new_name_is_not_scaled_again():
     ]
 
 
-INDEXED = 'index = "input.env", by = "name"'
+INDEXED, LISTED = 'index = "input.env", by = "name"', 'list = "input.env"'
+MERGE = "application/merge-patch+json"
+
+
+@pytest.mark.parametrize(
+    ("change", "version", "env"),
+    [(INDEXED, 1, b"[]"), (INDEXED, 2, b'{"a":{}}'), (LISTED, 1, b"{}"), (LISTED, 2, b"[{}]")],
+)
+def test_a_merge_patch_cannot_go_between_a_list_and_an_object(change, version, env):
+    with pytest.raises(ToolResponseError, match="replaces a list but merges an object"):
+        sent(source_of(contract(change), writer=2 - version), b'{"env":%b}' % env, MERGE, version=version)
+
+
+@pytest.mark.parametrize(
+    ("change", "body", "want"),
+    [
+        (INDEXED, b'{"env":null}', b'{"env":null}'),
+        (INDEXED.replace("env", "rows[].env"), b'{"rows":[{"env":[]}]}', b'{"rows":[{"env":{}}]}'),
+        (LISTED, b'{"env":1}', b'{"env":[1]}'),
+    ],
+)
+def test_a_merge_patch_is_migrated_where_it_replaces_in_both_versions(change, body, want):
+    assert sent(source_of(contract(change), writer=1), body, MERGE)[0] == want
 
 
 @pytest.mark.parametrize(
     ("change", "version", "call", "why"),
     [
-        (INDEXED, 1, 'PATCH / {"env":[]}', "replaces a list but merges an object"),
-        (INDEXED, 2, 'PATCH / {"env":{"a":{"v":1}}}', "replaces a list but merges an object"),
         ('rename = "input.f", to = "query.f"', 1, 'PATCH / {"f":null}', "only a body can say"),
         ('rename = "input.rows[].cur", to = "input.cur"', 1, 'POST / {"rows":[{"cur":"EUR"},{}]}', "differs between"),
     ],
@@ -154,9 +174,7 @@ def test_a_request_whose_meaning_would_change_is_refused(change, version, call, 
 @pytest.mark.parametrize(
     ("change", "call", "want"),
     [
-        (INDEXED, 'PUT / {"env":[{"name":"a"}]}', 'PUT / {"env":{"a":{}}}'),
-        (INDEXED, 'PATCH / {"env":null}', 'PATCH / {"env":null}'),
-        (INDEXED.replace("env", "rows[].env"), 'PATCH / {"rows":[{"env":[]}]}', 'PATCH / {"rows":[{"env":{}}]}'),
+        (INDEXED, 'PATCH / {"env":[{"name":"a"}]}', 'PATCH / {"env":{"a":{}}}'),
         ('split = "query.ids", on = ","', "GET /?ids=&a=1", "GET /?ids=&a=1"),
         ('scale = "query.p", by = 100', "GET /?p=.5&p=01&p=%2B2", "GET /?p=50&p=100&p=200"),
     ],
@@ -196,3 +214,11 @@ def test_a_multipart_field_that_holds_json_is_migrated(change, want):
     body = form_data(addr='{"zip": "1", "n": 2}', a="x").encode()
     written, _ = sent(source_of(contract(change), writer=1), body, "multipart/form-data; boundary=b")
     assert written.decode() == form_data(**want)
+
+
+def test_a_repeated_multipart_field_of_json_is_a_list():
+    body, want = (
+        form_data(items=f'{{"{key}":1}}').removesuffix("--b--\r\n") + form_data(items=f'{{"{key}":2}}') for key in "qn"
+    )
+    source = source_of(contract('rename = "input.items[].q", to = "input.items[].n"'), writer=1)
+    assert sent(source, body.encode(), "multipart/form-data; boundary=b")[0].decode() == want
