@@ -106,7 +106,7 @@ class ForwardProxy:
             forwarded = inbound.headers_to_forward()
             with await self._client.request(inbound.method, url, forwarded, body) as answer:
                 await inbound.relay(answer, is_patient=True)
-            await answer.until_sent()
+            await inbound.finish_upload(answer)
 
     async def _connect(self, inbound: Inbound, url: URL, passed: tuple[str, ...]) -> Handover | None:
         tools, caller = self._tools.get(_place(url), []), None

@@ -56,7 +56,7 @@ class ModelServer:
     async def pass_through(self, inbound: Inbound, body: Stream | None) -> None:
         with await self.send(inbound, _headers(inbound), body) as answer:
             await inbound.relay(answer)
-        await answer.until_sent()
+        await inbound.finish_upload(answer)
 
 
 class Prompt:

@@ -60,7 +60,7 @@ class ToolHop:
             except Exception as error:
                 await flow.fail(flow.failure_of(error))
             if flow.output and flow.output.answer:
-                await flow.output.answer.until_sent()
+                await inbound.finish_upload(flow.output.answer)
         return None
 
     async def _call(self, flow: Flow) -> None:

@@ -265,6 +265,15 @@ class Inbound:
         await self.end()
         return True
 
+    async def finish_upload(self, answer: Answer) -> None:
+        """For a body that was passed on, once its answer has been given.
+
+        If the upstream says 2xx and then takes no more, the caller's sending fails, as it would there.
+        """
+        await answer.until_sent()
+        if not (self.has_arrived or answer.is_upgrade) and answer.status < 300:
+            self.break_off()
+
     async def accept_tunnel(self) -> tunnel.End:
         """Answers a CONNECT."""
         await self.write(b"HTTP/1.1 200 Connection established\r\n\r\n")

@@ -44,7 +44,6 @@ class Loan:
         "_destination",
         "_give_back",
         "_idle_seconds",
-        "_is_accepted",
         "_is_wanted",
         "_protocol",
         "_upload",
@@ -63,8 +62,7 @@ class Loan:
         self._destination, self._protocol, self._idle_seconds = destination, protocol, idle_seconds
         self._upload: asyncio.Task[None] | None = None
         self._is_wanted = False  # the rest of the request's body, though the answer has begun
-        self._is_accepted = False  # by a 2xx, so that to lose that rest is to lose data
-        self.rest: asyncio.Task[bool] | None = None  # sends that, if the answer has ended too
+        self.rest: asyncio.Task[None] | None = None  # sends that, if the answer has ended too
         self.peer = protocol.peer
         protocol.expect_answer()
 
@@ -115,7 +113,6 @@ class Loan:
             head, reader = await protocol.read()
         if protocol.is_uploading and 200 <= head.code < 400:
             self._is_wanted = head.code < 300 or not (isinstance(body, Offer) and body.is_open())
-            self._is_accepted = head.code < 300
         if head.code != 101:
             reader.on_eof(self.end)
         return head, reader
@@ -143,15 +140,14 @@ class Loan:
             self._protocol.force_close()
         self.end()
 
-    async def _send_the_rest(self) -> bool:
-        """A server may say 202 first, and read the body afterwards. False if it then closes before it has all."""
+    async def _send_the_rest(self) -> None:
+        """A server may say 202 first, and read the body afterwards."""
         with contextlib.closing(self._protocol) as protocol:
             stalls.limit(protocol.wire.get_extra_info("socket"))
             if self._upload:
                 await self._upload
             while protocol.has_unsent_bytes:
                 await asyncio.sleep(0.02)
-            return not (self._is_accepted and protocol.is_uploading and protocol.wire.is_closing())
 
     async def _send(self, body: Stream, writer: StreamWriter) -> None:
         protocol = self._protocol

@@ -92,10 +92,9 @@ class Answer(Incoming):
         """After an answer that has ended before its request's body, waits until that has gone too.
 
         It goes on if the waiter is cancelled: a caller may hang up once it has sent all, and has its answer.
-        Raises `ConnectionError` if the upstream takes no more, so that the caller's sending fails as it would there.
         """
-        if self._loan.rest and not await asyncio.shield(self._loan.rest):
-            raise ConnectionResetError
+        if self._loan.rest:
+            await asyncio.shield(self._loan.rest)
 
     def close(self) -> None:
         """Unless the body has all come this closes the connection, which stops a generation."""
