@@ -178,13 +178,18 @@ class Inbound:
         headers[hdrs.CONTENT_LENGTH] = str(len(body))
         if not self._prepare_head(status, headers, reason):
             body = b""
+        writer = self._writer
+        head, writer._headers_buf = writer._headers_buf or b"", None
         if len(body) <= SMALL_BYTES:  # with the head, in one packet
-            writer = self._writer
-            head, writer._headers_buf, writer._eof = writer._headers_buf or b"", None, True
+            writer._eof = True
             writer._write(head + body)
             return await writer.drain() if writer._protocol._paused else None
-        self._writer.send_headers()  # or the body would be copied, to be joined to it
-        for at in range(0, len(body), SLICE_BYTES):
+        if (transport := self._caller.transport) is None or transport.is_closing():
+            raise ConnectionResetError
+        writer.output_size += len(head)
+        transport.writelines((head, memoryview(body)[:SLICE_BYTES]))  # one system call, and no copy
+        await writer.drain()
+        for at in range(SLICE_BYTES, len(body), SLICE_BYTES):
             await self.write(memoryview(body)[at : at + SLICE_BYTES])
         return await self.end()
 

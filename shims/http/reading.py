@@ -97,6 +97,8 @@ def read_value(payload: Payload, source: Source, scope: Scope, faults: list[Faul
 
 
 def as_utf8(payload: Payload, faults: list[Fault]) -> Payload:
+    if payload.is_sound and ";" not in payload.content_type:  # it is UTF-8, and no label says otherwise
+        return payload
     data = to_utf8(payload.data, payload.content_type, faults)
     return payload if data is payload.data else structs.replace(payload, data=data, is_sound=False)
 
