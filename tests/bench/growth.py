@@ -1,6 +1,8 @@
 """How CPU grows with ten times the input, on every path through `shims`."""
 
+import contextlib
 import functools
+import gc
 import json
 import statistics
 import time
@@ -140,11 +142,24 @@ PATHS = {
 
 
 def _cpu_seconds(work):
+    """Garbage is collected as in a worker, which does most work of this size: after each job. That is counted."""
     runs, started = 0, time.process_time()
     while (spent := time.process_time() - started) < 0.03:
         work()
+        gc.collect()
         runs += 1
     return spent / runs
+
+
+@contextlib.contextmanager
+def _as_a_worker():
+    gc.freeze()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        gc.unfreeze()
 
 
 def measure():
@@ -155,5 +170,7 @@ def measure():
     ratios = {}
     for name, build in PATHS.items():
         small, large = build(SIZE), build(10 * SIZE)
-        ratios[name] = statistics.median(_cpu_seconds(large) / _cpu_seconds(small) for _ in range(9))
+        small()  # it may import what it needs
+        with _as_a_worker():
+            ratios[name] = statistics.median(_cpu_seconds(large) / _cpu_seconds(small) for _ in range(9))
     return ratios
