@@ -100,6 +100,7 @@ class Caller(web.RequestHandler):
         finally:
             if not self._body.is_eof():  # a task may still be passing it on
                 self._body.set_exception(ConnectionResetError())
+            self._body = EMPTY_PAYLOAD  # it refers to this connection, so both would wait for the garbage collector
             self.force_close()
 
     async def _serve_next(self) -> bool:
