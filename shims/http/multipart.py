@@ -135,16 +135,16 @@ def parts_in(data: bytes, content_type: str) -> list[Part]:
     return parts
 
 
-def object_of(parts: list[Part], changes: Sequence[Change]) -> Object:
-    """Raises `ToolResponseError`."""
-    nesting, opened = brackets.Nesting(changes, INPUT), with_json(parts, changes)
+def object_of(parts: list[Part], changes: Sequence[Change], opened: dict[str, list[Part]]) -> Object:
+    """`opened` is from `with_json`. Raises `ToolResponseError`."""
+    nesting = brackets.Nesting(changes, INPUT)
     return nesting.tree_of((part.name, Raw(part.content.strip()) if part.name in opened else part) for part in parts)
 
 
-def rewritten(parts: list[Part], value: Value, changes: Sequence[Change]) -> list[Part]:
+def rewritten(parts: list[Part], value: Value, changes: Sequence[Change], opened: dict[str, list[Part]]) -> list[Part]:
     """The parts for what `object_of` has become. They keep their order. Raises `ToolResponseError`."""
     nesting = brackets.Nesting(changes, INPUT)
-    if opened := with_json(parts, changes):
+    if opened:
         value = {name: _as_json(name, member, opened) for name, member in forms.members_of(value).items()}
     is_nested = any(map(nesting.is_nested, (part.name for part in parts)))
     members = forms.flattened(value) if is_nested else forms.members_of(value).items()

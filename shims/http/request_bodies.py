@@ -165,9 +165,9 @@ def _multipart(data: bytes, content_type: str, changes: Sequence[Change]) -> Bod
     from shims.http import multipart
 
     parts, boundary = multipart.parts_in(data, content_type), multipart.boundary_of(content_type)
+    opened = multipart.with_json(parts, changes)
 
     def write(value: Value, _: Losses) -> bytes:
-        return multipart.joined(multipart.rewritten(parts, value, changes), boundary)
+        return multipart.joined(multipart.rewritten(parts, value, changes, opened), boundary)
 
-    json_fields = multipart.with_json(parts, changes)
-    return Body("multipart", multipart.object_of(parts, changes), write, untyped=True, json_fields=json_fields)
+    return Body("multipart", multipart.object_of(parts, changes, opened), write, untyped=True, json_fields=opened)
